@@ -1,0 +1,238 @@
+//! Who is calling, and what their key opens.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use crate::reference::check_bucket_name;
+use crate::{Error, KeyConfig, ObjectRef, Result};
+
+/// A set of objects: `*`, a bucket (`files` or `files/`), a folder (`files/ci/`), an object together with the folder
+/// of that name (`files/ci`), or every key with some start (`files/log-*`).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grant {
+    /// `None` is every bucket.
+    bucket: Option<String>,
+    prefix: String,
+    /// The one key that the grant opens besides those under `prefix`.
+    exact: Option<String>,
+}
+
+impl FromStr for Grant {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if text == "*" {
+            return Ok(Self::everything());
+        }
+        let (bucket, key) = text.split_once('/').unwrap_or((text, ""));
+        let start = key.trim_end_matches('*');
+        if check_bucket_name(bucket).is_err() || start.contains('*') {
+            return Err(Error::invalid(format!("{text:?} is not a bucket or a prefix"))
+                .with_hint("Write files/ for a bucket, files/ci/ for a folder, or \"*\" for everything."));
+        }
+        // A plain string prefix would let `files/ci` open `files/cipher.key`.
+        let (prefix, exact) = if key.is_empty() || key.ends_with(['/', '*']) {
+            (start.into(), None)
+        } else {
+            (format!("{key}/"), Some(key.into()))
+        };
+        Ok(Self { bucket: Some(bucket.into()), prefix, exact })
+    }
+}
+
+impl Grant {
+    fn everything() -> Self {
+        Self { bucket: None, prefix: String::new(), exact: None }
+    }
+
+    fn is_in(&self, bucket: &str) -> bool {
+        self.bucket.as_deref().is_none_or(|own| own == bucket)
+    }
+
+    fn covers_prefix(&self, bucket: &str, prefix: &str) -> bool {
+        self.is_in(bucket) && prefix.starts_with(&self.prefix)
+    }
+
+    fn covers(&self, object: &ObjectRef) -> bool {
+        self.covers_prefix(object.bucket(), object.key())
+            || (self.is_in(object.bucket()) && self.exact.as_deref() == Some(object.key()))
+    }
+}
+
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.bucket {
+            Some(bucket) => write!(f, "{bucket}/{}", self.exact.as_ref().unwrap_or(&self.prefix)),
+            None => f.write_str("*"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Right {
+    Read,
+    Write,
+}
+
+/// A run of keys that a caller may see in a listing.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Window<'a> {
+    pub start: &'a str,
+    /// Only the key `start`, not all that begin with it.
+    pub exact: bool,
+}
+
+/// Whoever a front has identified. Cheap to clone.
+#[derive(Clone)]
+pub struct Caller(Identity);
+
+#[derive(Clone)]
+enum Identity {
+    Anonymous,
+    Owner,
+    Key { key: Arc<KeyConfig>, master: bool },
+}
+
+impl Caller {
+    /// Someone with no key, who may read public buckets.
+    pub fn anonymous() -> Self {
+        Self(Identity::Anonymous)
+    }
+
+    /// Someone who can open the data folder itself, and so needs no key.
+    pub fn owner() -> Self {
+        Self(Identity::Owner)
+    }
+
+    pub fn key_id(&self) -> Option<&str> {
+        self.key().map(|key| key.id.as_str())
+    }
+
+    /// The secret that this caller's S3 requests are signed with.
+    pub fn secret(&self) -> Option<&str> {
+        self.key().map(|key| key.secret.as_str())
+    }
+
+    pub fn is_anonymous(&self) -> bool {
+        matches!(self.0, Identity::Anonymous)
+    }
+
+    /// Whether the caller is the owner or holds the master key. Only they manage buckets.
+    pub fn is_admin(&self) -> bool {
+        matches!(self.0, Identity::Owner | Identity::Key { master: true, .. })
+    }
+
+    pub fn may_write_somewhere(&self) -> bool {
+        self.is_admin() || !self.grants(Right::Write).is_empty()
+    }
+
+    pub(crate) fn may(&self, right: Right, object: &ObjectRef) -> bool {
+        self.is_admin() || self.grants(right).iter().any(|grant| grant.covers(object))
+    }
+
+    pub(crate) fn may_under(&self, right: Right, bucket: &str, prefix: &str) -> bool {
+        self.is_admin() || self.grants(right).iter().any(|grant| grant.covers_prefix(bucket, prefix))
+    }
+
+    /// Whether the caller has any business in the bucket.
+    pub(crate) fn knows(&self, bucket: &str) -> bool {
+        self.is_admin() || self.grants(Right::Read).iter().chain(self.grants(Right::Write)).any(|g| g.is_in(bucket))
+    }
+
+    /// What the caller may read under a prefix that no one grant covers: in key order, and without overlaps.
+    pub(crate) fn windows(&self, bucket: &str, prefix: &str) -> Vec<Window<'_>> {
+        let mut windows = Vec::new();
+        for grant in self.grants(Right::Read).iter().filter(|grant| grant.is_in(bucket)) {
+            windows.push(Window { start: &grant.prefix, exact: false });
+            windows.extend(grant.exact.as_deref().map(|start| Window { start, exact: true }));
+        }
+        windows.retain(|window| window.start.starts_with(prefix));
+        windows.sort();
+        windows.dedup_by(|next, kept| next == kept || (!kept.exact && next.start.starts_with(kept.start)));
+        windows
+    }
+
+    pub(crate) fn grants(&self, right: Right) -> &[Grant] {
+        match (self.key(), right) {
+            (Some(key), Right::Read) => &key.read,
+            (Some(key), Right::Write) => &key.write,
+            (None, _) => &[],
+        }
+    }
+
+    fn key(&self) -> Option<&KeyConfig> {
+        match &self.0 {
+            Identity::Key { key, .. } => Some(key),
+            Identity::Anonymous | Identity::Owner => None,
+        }
+    }
+}
+
+impl fmt::Debug for Caller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.key_id().unwrap_or(if self.is_admin() { "(owner)" } else { "(anonymous)" }))
+    }
+}
+
+/// Every key of a store.
+pub(crate) struct Keyring {
+    by_id: HashMap<String, Caller>,
+    /// BLAKE3 hashes compare in constant time, and tell nothing of a secret's length.
+    by_token: Vec<(blake3::Hash, Caller)>,
+}
+
+impl Keyring {
+    pub fn new(master_id: String, master_secret: String, keys: Vec<KeyConfig>) -> Result<Self> {
+        let master = KeyConfig { id: master_id, secret: master_secret, read: Vec::new(), write: Vec::new() };
+        let mut ring = Self { by_id: HashMap::new(), by_token: Vec::new() };
+        ring.add(master, true)?;
+        for key in &keys {
+            if ring.by_token(&key.secret).is_some_and(Caller::is_admin) {
+                return Err(Error::invalid(format!("key {:?} has the master key as its secret", key.id))
+                    .with_hint("Its holder could open everything. Give it a secret of its own."));
+            }
+            // One secret may serve several buckets, and whoever knows it holds all those keys.
+            let twins = keys.iter().filter(|other| other.secret == key.secret);
+            let read = twins.clone().flat_map(|twin| twin.read.clone()).collect();
+            let write = twins.flat_map(|twin| twin.write.clone()).collect();
+            ring.add(KeyConfig { read, write, ..key.clone() }, false)?;
+        }
+        Ok(ring)
+    }
+
+    fn add(&mut self, key: KeyConfig, master: bool) -> Result<()> {
+        let id = key.id.clone();
+        if id.is_empty() || id.len() > 128 || id.contains(|c: char| c.is_whitespace() || matches!(c, '/' | ',')) {
+            return Err(Error::invalid(format!("{id:?} cannot be a key's id"))
+                .with_hint("Use 1 to 128 characters, with no spaces, slashes or commas."));
+        }
+        if key.secret.is_empty() || key.secret.trim() != key.secret || key.secret.contains(char::is_control) {
+            return Err(Error::invalid(format!(
+                "the secret of key {id:?} is empty, or has spaces or line breaks around it"
+            ))
+            .with_hint("A secret must fit in an Authorization header as it is."));
+        }
+        if self.by_id.contains_key(&id) {
+            return Err(Error::invalid(format!("two keys have the id {id:?}")).with_hint(
+                "Give each its own. A bucket key's id is the bucket's name unless public_key says otherwise.",
+            ));
+        }
+        let token = blake3::hash(key.secret.as_bytes());
+        let caller = Caller(Identity::Key { key: Arc::new(key), master });
+        self.by_id.insert(id, caller.clone());
+        self.by_token.push((token, caller));
+        Ok(())
+    }
+
+    pub fn by_id(&self, id: &str) -> Option<&Caller> {
+        self.by_id.get(id)
+    }
+
+    pub fn by_token(&self, token: &str) -> Option<&Caller> {
+        let token = blake3::hash(token.as_bytes());
+        let found = self.by_token.iter().find(|(known, _)| *known == token);
+        found.map(|(_, caller)| caller)
+    }
+}

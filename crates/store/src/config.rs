@@ -1,0 +1,78 @@
+//! The store's configuration model. Files, flags and variables are translated into it at the edge.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{Backend, Clock, Grant};
+
+/// Where a name with no slash lies.
+pub const DEFAULT_BUCKET: &str = "files";
+
+#[derive(Clone)]
+pub struct Config {
+    /// Opens everything. Without one, a store on disk uses the key kept in its folder.
+    pub master_key: Option<String>,
+    /// The master key's S3 access key id.
+    pub master_key_id: String,
+    pub keys: Vec<KeyConfig>,
+    /// Created if missing. Other buckets in the same folder stay usable, with no limits.
+    pub buckets: Vec<BucketConfig>,
+    /// The time between background sweeps. With `None`, only [`Store::sweep`](crate::Store::sweep) frees space.
+    pub sweep_interval: Option<Duration>,
+    pub clock: Clock,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            master_key: None,
+            master_key_id: "master".into(),
+            keys: Vec::new(),
+            buckets: vec![BucketConfig::named(DEFAULT_BUCKET)],
+            sweep_interval: Some(Duration::from_secs(5)),
+            clock: Clock::default(),
+        }
+    }
+}
+
+/// A bearer token and S3 key in one.
+#[derive(Clone)]
+pub struct KeyConfig {
+    pub id: String,
+    pub secret: String,
+    pub read: Vec<Grant>,
+    /// Writing includes deleting, but not reading.
+    pub write: Vec<Grant>,
+}
+
+#[derive(Clone, Default)]
+pub struct BucketConfig {
+    pub name: String,
+    pub storage: Storage,
+    /// Anyone may read and list the current objects.
+    pub public: bool,
+    /// How long an object lives after its last write.
+    pub ttl: Option<Duration>,
+    pub max_file_size: Option<u64>,
+    /// Versioning is stored with the bucket, because the processes that share it may have different configs.
+    /// `None` leaves it as it is.
+    pub versioning: Option<bool>,
+    /// How long replaced and deleted versions stay. Zero is for ever, and `None` leaves it as it is.
+    pub keep_versions: Option<Duration>,
+}
+
+impl BucketConfig {
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Default)]
+pub enum Storage {
+    /// The store's own: its folder, or memory if it has none.
+    #[default]
+    Home,
+    /// This process's memory.
+    Memory,
+    Mount(Arc<dyn Backend>),
+}

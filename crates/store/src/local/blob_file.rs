@@ -1,0 +1,101 @@
+//! The format of a blob file: the bytes, a little-endian CRC-32C of each 64 KiB of them, and zeros up to a multiple
+//! of 4 KiB. The CRCs let a read of any range prove itself without hashing the whole blob.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use crc_fast::crc32_iscsi as crc32c;
+
+use super::buffer::{ALIGNMENT, Buffer, CAPACITY};
+use super::vault::{FileReader, FileWriter, StagedFile, Wait};
+use crate::{Code, Error, Result};
+
+const BLOCK: usize = 64 << 10;
+const CRC_BYTES: usize = 4;
+
+pub(super) struct BlobWriter {
+    /// Before `staged`, because Windows cannot remove a file that is open.
+    file: Box<dyn FileWriter>,
+    staged: StagedFile,
+    crcs: Vec<u8>,
+}
+
+impl BlobWriter {
+    pub fn new((staged, file): (StagedFile, Box<dyn FileWriter>)) -> Self {
+        Self { file, staged, crcs: Vec::new() }
+    }
+
+    /// Writes a full buffer.
+    pub fn write(&mut self, buffer: &[u8]) -> io::Result<()> {
+        self.note_crcs(buffer);
+        self.file.write(buffer)
+    }
+
+    /// Writes the last buffer and the CRCs, and syncs.
+    pub fn finish(mut self, mut last: Buffer) -> io::Result<StagedFile> {
+        self.note_crcs(&last);
+        let unpadded = last.len() + self.crcs.len();
+        self.crcs.resize(unpadded.next_multiple_of(ALIGNMENT) - last.len(), 0);
+        let mut trailer = &self.crcs[..];
+        loop {
+            trailer = last.fill(trailer);
+            self.file.write(&last)?;
+            if trailer.is_empty() {
+                break;
+            }
+            last = Buffer::empty();
+        }
+        self.file.finish()?;
+        Ok(self.staged)
+    }
+
+    fn note_crcs(&mut self, bytes: &[u8]) {
+        self.crcs.extend(bytes.chunks(BLOCK).flat_map(|block| crc32c(block).to_le_bytes()));
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct BlobReader {
+    pub file: Arc<dyn FileReader>,
+    pub size: u64,
+}
+
+impl BlobReader {
+    /// The first bytes of `range`, up to a buffer's worth, checked.
+    pub async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        // What the page cache holds is copied at once. Only a read that needs the disk changes threads.
+        let read = match self.read_blocks(&range, Wait::No) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                let reader = self.clone();
+                tokio::task::spawn_blocking(move || reader.read_blocks(&range, Wait::Yes)).await?
+            }
+            read => read,
+        };
+        read.map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => damaged("its file is cut short"),
+            _ => error.into(),
+        })
+    }
+
+    fn read_blocks(&self, range: &Range<u64>, wait: Wait) -> io::Result<Bytes> {
+        let first_block = range.start / BLOCK as u64;
+        let start = first_block * BLOCK as u64;
+        let end = range.end.next_multiple_of(BLOCK as u64).min(self.size).min(start + CAPACITY as u64);
+        let mut buffer = Buffer::to_overwrite((end - start) as usize);
+        let mut crcs = [0; CAPACITY / BLOCK * CRC_BYTES];
+        let crcs = &mut crcs[..buffer.len().div_ceil(BLOCK) * CRC_BYTES];
+        self.file.read_at(crcs, self.size + first_block * CRC_BYTES as u64, wait)?;
+        self.file.read_at(&mut buffer, start, wait)?;
+        if !buffer.chunks(BLOCK).zip(crcs.chunks(CRC_BYTES)).all(|(block, crc)| crc32c(block).to_le_bytes() == crc) {
+            return Err(io::Error::other(damaged("they do not match their checksum")));
+        }
+        Ok(buffer.freeze().slice((range.start - start) as usize..(range.end.min(end) - start) as usize))
+    }
+}
+
+pub(super) fn damaged(why: &str) -> Error {
+    Error::new(Code::DataCorrupted, format!("the stored bytes are damaged: {why}"))
+        .with_hint("Store the same content again, under any name, to repair every object that shares it.")
+}

@@ -1,0 +1,114 @@
+//! Opening the database, creating it, and refusing one that is not ours to touch.
+
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+
+use crate::{Code, Error, Result, folder};
+
+/// The format of the whole data folder, blob files included. Kept in SQLite's `user_version`.
+const FORMAT: i64 = 1;
+
+pub(super) fn open_or_create(folder: &Path, path: &Path) -> Result<Connection> {
+    let connection = match open_existing(path)? {
+        Some(connection) => connection,
+        None => {
+            let _setup = folder::setup_lock(folder)?;
+            open_existing(path)?.map_or_else(|| create(folder, path), Ok)?
+        }
+    };
+    // A long log lets one checkpoint write a page that many commits changed. Reusing the log's file spares each sync a
+    // change of size.
+    connection.execute_batch(
+        "PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 33554432",
+    )?;
+    Ok(connection)
+}
+
+/// `None` if the database is missing, or its creator has not finished.
+fn open_existing(path: &Path) -> Result<Option<Connection>> {
+    if !path.exists() {
+        return Ok(None);
+    }
+    let connection = open(path)?;
+    if format_of(&connection)? == 0 {
+        return Ok(None);
+    }
+    check_format(&connection)?;
+    Ok(Some(connection))
+}
+
+fn create(folder: &Path, path: &Path) -> Result<Connection> {
+    if !path.exists() {
+        // SQLite would let everyone read it. It gives the log the database's own permissions.
+        folder::private_file().create_new(true).open(path)?;
+    }
+    let connection = open(path)?;
+    // Vacuuming can only be chosen before the first table exists.
+    connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
+    // Guards against a power cut that keeps the log but loses the database's name.
+    folder::sync_dir(folder)?;
+    create_tables(&connection)?;
+    Ok(connection)
+}
+
+pub(super) fn in_memory() -> Result<Connection> {
+    let connection = Connection::open_in_memory()?;
+    connection.set_prepared_statement_cache_capacity(128);
+    connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+    create_tables(&connection)?;
+    Ok(connection)
+}
+
+fn create_tables(connection: &Connection) -> Result<()> {
+    let tables = include_str!("schema.sql");
+    Ok(connection.execute_batch(&format!("BEGIN IMMEDIATE; {tables}; PRAGMA user_version = {FORMAT}; COMMIT"))?)
+}
+
+pub(super) fn open(path: &Path) -> Result<Connection> {
+    let mut connection =
+        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.set_prepared_statement_cache_capacity(128);
+    connection.busy_handler(Some(wait_for_other_process))?;
+    // FULL syncs the log before each commit returns. On macOS only fullfsync gets past the drive's cache.
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")?;
+    Ok(connection)
+}
+
+/// Waits about half a minute in all. SQLite's own handler backs off to 100 ms, in which a busier process takes the
+/// lock hundreds of times.
+fn wait_for_other_process(attempts: i32) -> bool {
+    std::thread::sleep(Duration::from_micros(if attempts < 100 { 100 } else { 1000 }));
+    attempts < 30_000
+}
+
+fn format_of(connection: &Connection) -> Result<i64> {
+    Ok(connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?)
+}
+
+/// Every transaction checks, because a newer Holdall may upgrade the folder under a running process.
+pub(super) fn check_format(connection: &Connection) -> Result<()> {
+    let found = format_of(connection)?;
+    if found == FORMAT {
+        return Ok(());
+    }
+    // Closing would otherwise copy the newer program's log into the database.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    let message = format!("the data folder has format {found}, from a newer Holdall; this one reads format {FORMAT}");
+    Err(Error::new(Code::IncompatibleFolder, message).with_hint("Upgrade Holdall. The folder was left untouched."))
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => Self::storage_full(),
+            Some(ErrorCode::DatabaseBusy) => {
+                Self::new(Code::ServiceUnavailable, "another process has held the data folder's lock for too long")
+                    .with_hint("Try again. If it goes on, look for a stopped holdall process.")
+            }
+            _ => Self::internal(error).about("database"),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The SQLite database: its connections and transactions. The modules beside this one hold the queries.
+
+mod connect;
+mod tx;
+mod writer;
+
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+
+pub(super) use tx::{Tx, from_json, to_json};
+
+use crate::{Clock, Result};
+use writer::Writer;
+
+/// Reading connections kept between uses. A burst may open more.
+const IDLE_READERS: usize = 8;
+
+pub(super) struct Catalog {
+    clock: Clock,
+    medium: Medium,
+}
+
+enum Medium {
+    /// The writer comes last, so that its connection is the one that closes the database and empties the log.
+    Disk {
+        path: PathBuf,
+        readers: Mutex<Vec<Connection>>,
+        writer: Writer,
+    },
+    Memory(Mutex<Connection>),
+}
+
+impl Catalog {
+    pub fn open(folder: &Path, clock: Clock) -> Result<Self> {
+        let path = folder.join("holdall.db");
+        let writer = Writer::start(connect::open_or_create(folder, &path)?, clock.clone())?;
+        Ok(Self { clock, medium: Medium::Disk { path, readers: Mutex::default(), writer } })
+    }
+
+    pub fn in_memory(clock: Clock) -> Result<Self> {
+        Ok(Self { clock, medium: Medium::Memory(Mutex::new(connect::in_memory()?)) })
+    }
+
+    /// Runs queries on one snapshot, on the calling thread: a lookup takes less time than handing it to another.
+    pub fn read<T>(&self, queries: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        self.with_connection(|connection| queries(&Tx::begin_read(connection, self.clock.now())?))
+    }
+
+    /// Makes a change and returns once it is durable.
+    ///
+    /// `change` may run twice, the first time in a transaction that was rolled back. It should refuse before it writes
+    /// anything, or the changes queued with it have to commit one by one.
+    pub async fn write<T: Send + 'static>(&self, change: impl Fn(&Tx) -> Result<T> + Send + 'static) -> Result<T> {
+        let (job, outcome) = writer::job(change);
+        match &self.medium {
+            Medium::Disk { writer, .. } => writer.submit(job),
+            Medium::Memory(connection) => writer::commit(&connection.lock(), &self.clock, vec![job]),
+        }
+        outcome.await
+    }
+
+    /// Copies the write-ahead log into the database, as far as no reader or writer is in the way.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.with_connection(|connection| Ok(connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?))
+    }
+
+    fn with_connection<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        match &self.medium {
+            Medium::Memory(connection) => work(&connection.lock()),
+            Medium::Disk { path, readers, .. } => {
+                let idle = readers.lock().pop();
+                let connection = idle.map_or_else(|| connect::open(path), Ok)?;
+                let result = work(&connection);
+                let mut readers = readers.lock();
+                if readers.len() < IDLE_READERS {
+                    readers.push(connection);
+                }
+                result
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Background work: removing what is past its deadline, and giving space back.
+//!
+//! Any process may sweep at any time. A sweep obeys only what the rows say, never its own config. It looks before it
+//! writes, so an idle store takes no lock and syncs nothing.
+
+use std::sync::Arc;
+
+use super::catalog::Tx;
+use super::content::{Trimmed, trim_chain};
+use super::record::Record;
+use super::slot::Slot;
+use super::vault::Pin;
+use super::{Engine, changes, uploads};
+use crate::Result;
+
+/// Rows in one transaction. Writers wait for it, so it stays short.
+const BATCH: usize = 256;
+
+/// Free database pages that are kept for new writes.
+const SPARE_PAGES: u64 = 256;
+
+impl Engine {
+    pub(super) async fn sweep(self: &Arc<Self>) -> Result<()> {
+        // Unlinking goes first and needs no commit, so that it frees space even on a full disk.
+        self.unlink_dead_files().await?;
+        self.drain(Record::expired, |tx, (object, _)| Slot::open(tx, &object)?.expire()).await?;
+        self.drain(Record::overdue, |tx, (object, record)| record.destroy_old(tx, &object)).await?;
+        self.drain(uploads::abandoned, |tx, (object, id)| uploads::remove(tx, &object, id)).await?;
+        self.drain(changes::stale, changes::forget).await?;
+        self.trim_chains().await?;
+        self.unlink_dead_files().await?;
+        self.blocking(Self::reclaim_orphans).await?;
+        self.shrink_database().await
+    }
+
+    async fn drain<T: 'static>(
+        &self,
+        find: fn(&Tx, usize) -> Result<Vec<T>>,
+        remove: fn(&Tx, T) -> Result<()>,
+    ) -> Result<()> {
+        while !self.catalog.read(|tx| find(tx, 1))?.is_empty() {
+            self.catalog.write(move |tx| find(tx, BATCH)?.into_iter().try_for_each(|row| remove(tx, row))).await?;
+        }
+        Ok(())
+    }
+
+    async fn trim_chains(&self) -> Result<()> {
+        let mut after = 0;
+        loop {
+            // Each claim is an open file, so these batches are smaller.
+            let sql = "SELECT chain FROM loose_chains WHERE chain > ? ORDER BY chain LIMIT 32";
+            let loose: Vec<i64> = self.catalog.read(|tx| tx.all(sql, [after], |row| Ok(row.get(0)?)))?;
+            let Some(last) = loose.last() else { return Ok(()) };
+            after = *last;
+            // A chain that is being read waits for a later sweep.
+            let claims = loose.iter().filter_map(|chain| self.vault.claim(*chain).transpose());
+            let trims = claims.map(|claim| async { self.trim(Arc::new(claim?)).await });
+            futures_util::future::try_join_all(trims.collect::<Vec<_>>()).await?;
+        }
+    }
+
+    async fn trim(&self, claim: Arc<Pin>) -> Result<()> {
+        loop {
+            // The job holds the claim too, in case this future is dropped while the job waits its turn.
+            let held = claim.clone();
+            match self.catalog.write(move |tx| trim_chain(tx, held.chain, BATCH)).await? {
+                Trimmed::Partly => {}
+                Trimmed::ToLastHolder => return Ok(()),
+                Trimmed::Entirely => return Ok(self.vault.forget(claim.chain)?),
+            }
+        }
+    }
+
+    async fn unlink_dead_files(self: &Arc<Self>) -> Result<()> {
+        loop {
+            let sql = "SELECT file FROM dead_files LIMIT ?";
+            let dead: Vec<String> = self.catalog.read(|tx| tx.all(sql, [BATCH], |row| Ok(row.get(0)?)))?;
+            if dead.is_empty() {
+                return Ok(());
+            }
+            let dead = self.blocking(|engine| Ok(engine.vault.remove(&dead).map(|()| dead)?)).await?;
+            let forget = move |tx: &Tx| {
+                dead.iter().try_for_each(|file| tx.run("DELETE FROM dead_files WHERE file = ?", [file]).map(drop))
+            };
+            self.catalog.write(forget).await?;
+        }
+    }
+
+    fn reclaim_orphans(&self) -> Result<()> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM blobs WHERE file = ?)";
+        self.vault.reclaim(&|file| self.catalog.read(|tx| tx.value(sql, [file])))
+    }
+
+    /// Small objects live in the database, so their space returns when its file shrinks.
+    async fn shrink_database(self: &Arc<Self>) -> Result<()> {
+        let pages = |tx: &Tx| -> Result<(u64, u64)> {
+            Ok((tx.value("PRAGMA freelist_count", [])?, tx.value("PRAGMA page_count", [])?))
+        };
+        let (free, all) = self.catalog.read(pages)?;
+        if free <= SPARE_PAGES.max(all / 4) {
+            return Ok(());
+        }
+        for _ in 0..free.div_ceil(1024) {
+            self.catalog.write(|tx| tx.all("PRAGMA incremental_vacuum(1024)", [], |_| Ok(())).map(drop)).await?;
+        }
+        self.blocking(|engine| engine.catalog.checkpoint()).await
+    }
+}

@@ -1,0 +1,151 @@
+//! Reading, writing, copying and deleting objects.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::permission::refusal;
+use super::{Mount, Store};
+use crate::access::Right;
+use crate::units::format_duration;
+use crate::{
+    Attributes, Body, Caller, Change, ChecksumScope, Code, Copied, CopyOptions, DeleteOptions, Deleted, Error, Object,
+    ObjectInfo, ObjectRef, Pairs, ReadOptions, Result, WriteOptions, content_type,
+};
+
+/// S3's own ceiling, for buckets that set none.
+const MAX_OBJECT_SIZE: u64 = 5 << 40;
+
+/// User metadata and standard headers together, names included. Four times S3's limit.
+const MAX_METADATA_BYTES: usize = 8192;
+
+const MAX_TAGS: usize = 10;
+
+impl Mount {
+    /// The tighter of the caller's limit and the bucket's.
+    pub(super) fn size_limit(&self, asked: Option<u64>) -> u64 {
+        asked.into_iter().chain(self.rules.max_file_size).fold(MAX_OBJECT_SIZE, u64::min)
+    }
+
+    /// How long a new object lives. A caller may shorten the bucket's time, but is told rather than cut short.
+    pub(super) fn ttl(&self, asked: Option<Duration>) -> Result<Option<Duration>> {
+        match (asked, self.rules.ttl) {
+            (Some(asked), _) if asked.as_millis() == 0 => {
+                Err(Error::invalid("a ttl of 0 would expire the object at once")
+                    .with_hint("Give a longer ttl, or none."))
+            }
+            (Some(asked), Some(most)) if asked > most => {
+                let (bucket, most) = (&self.rules.name, format_duration(most));
+                Err(Error::invalid(format!("objects in {bucket:?} live for at most {most}"))
+                    .with_hint(format!("Give a ttl of up to {most}, or none.")))
+            }
+            (asked, most) => Ok(asked.or(most)),
+        }
+    }
+
+    async fn put(&self, object: &ObjectRef, body: Body, mut options: WriteOptions) -> Result<ObjectInfo> {
+        check_description(options.content_type.as_deref(), &options.attributes)?;
+        let limit = self.size_limit(options.max_size);
+        (options.max_size, options.ttl) = (Some(limit), self.ttl(options.ttl)?);
+        let mut body = body.limited(limit)?;
+        if options.content_type.is_none() {
+            options.detected_type =
+                Some(content_type::detect(object.key(), body.peek(content_type::SNIFF_BYTES).await?));
+        }
+        self.backend.put(object, body, options).await
+    }
+}
+
+impl Store {
+    pub async fn head(&self, caller: &Caller, object: &ObjectRef, version: Option<&str>) -> Result<ObjectInfo> {
+        self.readable(caller, object, version.is_some()).await?.backend.head(object, version).await
+    }
+
+    pub async fn get(&self, caller: &Caller, object: &ObjectRef, options: ReadOptions) -> Result<Object> {
+        self.readable(caller, object, options.version.is_some()).await?.backend.get(object, &options).await
+    }
+
+    /// Stores `body`, detecting its type if none is given, and returns once it is durable.
+    pub async fn put(
+        &self,
+        caller: &Caller,
+        object: &ObjectRef,
+        body: Body,
+        options: WriteOptions,
+    ) -> Result<ObjectInfo> {
+        self.writable(caller, object)?.put(object, body, options).await
+    }
+
+    /// Within one back end a copy moves no bytes. Copying an old version onto its own name restores it.
+    pub async fn copy(
+        &self,
+        caller: &Caller,
+        from: &ObjectRef,
+        to: &ObjectRef,
+        mut options: CopyOptions,
+    ) -> Result<Copied> {
+        let source = self.readable(caller, from, options.source_version.is_some()).await?;
+        let target = self.writable(caller, to)?;
+        (options.max_size, options.ttl) = (Some(target.size_limit(options.max_size)), target.ttl(options.ttl)?);
+        if Arc::ptr_eq(&source.backend, &target.backend) {
+            let [headers, metadata, tags] =
+                [&options.headers, &options.metadata, &options.tags].map(|pairs| pairs.clone().unwrap_or_default());
+            check_description(
+                options.content_type.as_deref(),
+                &Attributes { headers, metadata, tags, checksum: None },
+            )?;
+            return target.backend.copy(from, to, options).await;
+        }
+        let read = ReadOptions { version: options.source_version.clone(), range: None };
+        let Object { info, body, .. } = source.backend.get(from, &read).await?;
+        options.source_condition.check(from, Some(&info))?;
+        let mut write = options.write_options(&info);
+        // A checksum of parts says nothing of a copy that has none.
+        write.attributes.checksum.take_if(|checksum| checksum.scope() == ChecksumScope::Composite);
+        Ok(Copied { info: target.put(to, body, write).await?, source_version: info.version })
+    }
+
+    pub async fn delete(&self, caller: &Caller, object: &ObjectRef, options: DeleteOptions) -> Result<Deleted> {
+        self.writable(caller, object)?.backend.delete(object, options).await
+    }
+
+    pub async fn set_tags(
+        &self,
+        caller: &Caller,
+        object: &ObjectRef,
+        version: Option<&str>,
+        tags: Pairs,
+    ) -> Result<ObjectInfo> {
+        let mount = self.writable(caller, object)?;
+        check_tags(&tags, MAX_TAGS)?;
+        mount.backend.set_tags(object, version, tags).await
+    }
+
+    /// Up to `limit` entries of the store's own change log, after the one numbered `after`. The log holds seven days.
+    pub async fn changes(&self, caller: &Caller, after: u64, limit: usize) -> Result<Vec<Change>> {
+        if !caller.is_admin() {
+            return Err(refusal(caller, Right::Read, "the change log"));
+        }
+        self.0.home.backend.changes(after, limit).await
+    }
+}
+
+pub(super) fn check_description(content_type: Option<&str>, attributes: &Attributes) -> Result<()> {
+    content_type.map_or(Ok(()), content_type::check)?;
+    let bytes: usize =
+        attributes.headers.iter().chain(&attributes.metadata).map(|(name, value)| name.len() + value.len()).sum();
+    if bytes > MAX_METADATA_BYTES {
+        let message = format!("the metadata is {bytes} bytes long, and the limit is {MAX_METADATA_BYTES}");
+        return Err(Error::new(Code::MetadataTooLarge, message));
+    }
+    check_tags(&attributes.tags, MAX_TAGS)
+}
+
+pub(super) fn check_tags(tags: &Pairs, most: usize) -> Result<()> {
+    let fits =
+        |(name, value): (&String, &String)| (1..=128).contains(&name.chars().count()) && value.chars().count() <= 256;
+    if tags.len() > most || !tags.iter().all(fits) {
+        let message = format!("there may be {most} tags, with names of 1 to 128 characters and values of up to 256");
+        return Err(Error::new(Code::InvalidTag, message));
+    }
+    Ok(())
+}

@@ -1,0 +1,51 @@
+//! The access checks. A refusal depends only on the caller's grants, so it tells nothing of what exists.
+
+use super::{Mount, Store};
+use crate::access::Right;
+use crate::{Caller, Code, Error, ObjectRef, Result};
+
+impl Store {
+    /// Checks that `caller` may read the object or one of its versions, which public reading never includes.
+    pub(super) async fn readable(&self, caller: &Caller, object: &ObjectRef, old_version: bool) -> Result<&Mount> {
+        if caller.may(Right::Read, object) || (!old_version && self.is_public(object.bucket()).await?) {
+            return Ok(self.mount(object.bucket()));
+        }
+        Err(refusal(caller, Right::Read, object))
+    }
+
+    pub(super) fn writable(&self, caller: &Caller, object: &ObjectRef) -> Result<&Mount> {
+        if !caller.may(Right::Write, object) {
+            return Err(refusal(caller, Right::Write, object));
+        }
+        Ok(self.mount(object.bucket()))
+    }
+
+    /// Fails as a write to `object` would for lack of rights, so that a front can refuse before it does any work.
+    pub fn check_writable(&self, caller: &Caller, object: &ObjectRef) -> Result<()> {
+        self.writable(caller, object).map(drop)
+    }
+
+    pub(super) async fn is_public(&self, bucket: &str) -> Result<bool> {
+        Ok(self.mount(bucket).rules.public)
+    }
+}
+
+pub(super) fn require_admin(caller: &Caller) -> Result<()> {
+    if caller.is_admin() {
+        return Ok(());
+    }
+    Err(Error::new(Code::AccessDenied, "only the master key may create, change or delete a bucket"))
+}
+
+pub(super) fn refusal(caller: &Caller, right: Right, target: impl std::fmt::Display) -> Error {
+    let verb = if right == Right::Read { "read" } else { "write" };
+    let Some(id) = caller.key_id() else {
+        return Error::new(Code::AccessDenied, format!("a key is needed to {verb} {target}"));
+    };
+    let granted: Vec<String> = caller.grants(right).iter().take(20).map(ToString::to_string).collect();
+    let hint = match granted.as_slice() {
+        [] => format!("This key may not {verb} anything."),
+        granted => format!("This key may {verb} under {}.", granted.join(", ")),
+    };
+    Error::new(Code::AccessDenied, format!("key {id:?} may not {verb} {target}")).with_hint(hint)
+}
