@@ -43,6 +43,11 @@ impl FromStr for Grant {
 }
 
 impl Grant {
+    /// A whole bucket.
+    pub fn bucket(name: impl Into<String>) -> Self {
+        Self { bucket: Some(name.into()), ..Self::everything() }
+    }
+
     fn everything() -> Self {
         Self { bucket: None, prefix: String::new(), exact: None }
     }

@@ -70,8 +70,8 @@ pub fn secret(folder: &Path, name: &str) -> Result<String> {
     }
 }
 
-/// Held while a folder gets its first files, because several clients may start their servers at once.
-pub(crate) fn setup_lock(folder: &Path) -> io::Result<File> {
+/// Held while a process sets something up for the whole folder, because several clients may start their servers at once.
+pub fn setup_lock(folder: &Path) -> io::Result<File> {
     create_dir(folder)?;
     let lock = lock_file(&folder.join("setup.lock"))?;
     lock.lock()?;

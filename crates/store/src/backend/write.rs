@@ -12,7 +12,7 @@ pub struct WriteOptions {
     pub append: bool,
     pub condition: Condition,
     pub content_type: Option<String>,
-    /// The type of a new object when `content_type` is `None`. The store fills this in.
+    /// The type of a new object when `content_type` is `None`. Left out, the store detects it.
     pub detected_type: Option<&'static str>,
     pub attributes: Attributes,
     pub integrity: Integrity,

@@ -47,7 +47,7 @@ impl Mount {
         let limit = self.size_limit(options.max_size);
         (options.max_size, options.ttl) = (Some(limit), self.ttl(options.ttl)?);
         let mut body = body.limited(limit)?;
-        if options.content_type.is_none() {
+        if options.content_type.is_none() && options.detected_type.is_none() {
             options.detected_type =
                 Some(content_type::detect(object.key(), body.peek(content_type::SNIFF_BYTES).await?));
         }

@@ -1,0 +1,61 @@
+//! Commands and flags.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::connect::Client;
+
+/// Object storage for AI agents
+#[derive(Parser)]
+#[command(
+    name = "holdall",
+    version,
+    after_help = "HOLDALL_MASTER_KEY sets the master key. Without it, the first start makes one."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Serve MCP and links on one port
+    Serve {
+        /// Let requests without a key do everything. Works on loopback only
+        #[arg(long)]
+        no_auth: bool,
+    },
+    /// Serve MCP on standard input and output, as the data folder's owner
+    Stdio,
+    /// Print what adds Holdall to an MCP client
+    Connect {
+        /// Leave it out to see them all
+        #[arg(ignore_case = true)]
+        client: Option<Client>,
+        /// Connect to `holdall serve`, instead of having the client start Holdall
+        #[arg(long)]
+        http: bool,
+    },
+    /// Print the master key
+    Key,
+}
+
+/// A flag beats its variable, which beats the config file.
+#[derive(Args)]
+pub struct Common {
+    /// A YAML config file. None is needed
+    #[arg(long, global = true, env = "HOLDALL_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// The data folder, on a local disk [default: `holdall` in the platform's data folder]
+    #[arg(long, global = true, env = "HOLDALL_DATA", value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// Where `serve` listens: HOST:PORT, a port on loopback, or :PORT for all interfaces [default: 127.0.0.1:8080]
+    #[arg(long, global = true, env = "HOLDALL_LISTEN", value_name = "ADDR")]
+    pub listen: Option<String>,
+    /// A directory whose files `stdio` may copy in and out. Repeat it for more [env: HOLDALL_ALLOW_DIR, a list like PATH]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub allow_dir: Vec<PathBuf>,
+}

@@ -1,0 +1,151 @@
+//! The YAML file, and its translation into the store's config. `docs/configuration.md` describes each field.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use holdall_store::{BucketConfig, Config, Grant, KeyConfig, Storage};
+use serde::Deserialize;
+
+use super::PublicUrl;
+use super::scalar::{Flag, Parsed, Size, Span, Text};
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ConfigFile {
+    master_key: Option<Text>,
+    master_public_key: Option<Text>,
+    pub public_url: Option<Parsed<PublicUrl>>,
+    pub listen: Option<Text>,
+    pub data: Option<Text>,
+    pub allow_dirs: Vec<Text>,
+    pub allowed_hosts: Vec<Text>,
+    pub allowed_origins: Vec<Text>,
+    cleanup_interval: Option<Parsed<Span>>,
+    keys: Vec<KeyEntry>,
+    buckets: BTreeMap<String, Option<BucketEntry>>,
+    // hybrids3 locks each object. Holdall does not, so these are checked and have no effect.
+    #[serde(rename = "lock_acquire_timeout")]
+    _lock_acquire_timeout: Option<Parsed<Span>>,
+    #[serde(rename = "lock_hold_timeout")]
+    _lock_hold_timeout: Option<Parsed<Span>>,
+    #[serde(rename = "lock_max_waiters")]
+    _lock_max_waiters: Option<Parsed<u64>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct KeyEntry {
+    id: Text,
+    secret: Text,
+    #[serde(default)]
+    read: Vec<Parsed<Grant>>,
+    #[serde(default)]
+    write: Vec<Parsed<Grant>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct BucketEntry {
+    key: Option<Text>,
+    public_key: Option<Text>,
+    public: Option<Parsed<Flag>>,
+    ttl: Option<Parsed<Span>>,
+    max_file_size: Option<Parsed<Size>>,
+    versioning: Option<Parsed<Flag>>,
+    keep_versions: Option<Parsed<Span>>,
+    storage: Option<StorageEntry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StorageEntry {
+    kind: StorageKind,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum StorageKind {
+    Disk,
+    #[serde(alias = "in_process")]
+    Memory,
+}
+
+impl ConfigFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        let file = std::fs::File::open(path).with_context(|| format!("cannot read the config {}", path.display()))?;
+        anyhow::ensure!(
+            file.metadata()?.len() <= MAX_FILE_BYTES,
+            "{} is too large for a config: over 4 MiB",
+            path.display()
+        );
+        // A snippet of the file could put a secret into a log.
+        let options = serde_saphyr::options! { with_snippet: false };
+        let parsed: Option<Self> = serde_saphyr::from_reader_with_options(file, options)
+            .map_err(|error| anyhow!("{}: {}", path.display(), explain(&error)))?;
+        Ok(parsed.unwrap_or_default())
+    }
+
+    pub fn store_config(&self) -> Config {
+        let text = |text: &Text| text.0.clone();
+        let grants = |grants: &[Parsed<Grant>]| grants.iter().map(|grant| grant.0.clone()).collect();
+        let mut config = Config {
+            master_key: self.master_key.as_ref().map(text).filter(|key| !key.is_empty()),
+            ..Config::default()
+        };
+        config.master_key_id = self.master_public_key.as_ref().map_or(config.master_key_id, text);
+        if let Some(Parsed(Span(interval))) = self.cleanup_interval {
+            config.sweep_interval = Some(interval.max(Duration::from_millis(100)));
+        }
+        for KeyEntry { id, secret, read, write } in &self.keys {
+            config.keys.push(KeyConfig {
+                id: text(id),
+                secret: text(secret),
+                read: grants(read),
+                write: grants(write),
+            });
+        }
+        config.buckets.retain(|built_in| !self.buckets.contains_key(&built_in.name));
+        for (name, entry) in &self.buckets {
+            config.buckets.push(entry.as_ref().unwrap_or(&BucketEntry::default()).rules(name));
+            if let Some(BucketEntry { key: Some(secret), public_key, .. }) = entry {
+                let (id, whole) = (public_key.as_ref().map_or(name.clone(), text), vec![Grant::bucket(name)]);
+                config.keys.push(KeyConfig { id, secret: text(secret), read: whole.clone(), write: whole });
+            }
+        }
+        config
+    }
+}
+
+impl BucketEntry {
+    fn rules(&self, name: &str) -> BucketConfig {
+        BucketConfig {
+            name: name.into(),
+            storage: match self.storage.as_ref().map(|storage| &storage.kind) {
+                None | Some(StorageKind::Disk) => Storage::Home,
+                Some(StorageKind::Memory) => Storage::Memory,
+            },
+            public: self.public.as_ref().is_some_and(|public| public.0.0),
+            ttl: self.ttl.as_ref().map(|ttl| ttl.0.0).filter(|ttl| !ttl.is_zero()),
+            max_file_size: self.max_file_size.as_ref().map(|size| size.0.0).filter(|size| *size > 0),
+            versioning: self.versioning.as_ref().map(|versioning| versioning.0.0),
+            keep_versions: self.keep_versions.as_ref().map(|keep| keep.0.0),
+        }
+    }
+}
+
+fn explain(error: &serde_saphyr::Error) -> String {
+    let serde_saphyr::Error::SerdeUnknownField { field, expected, location } = error else {
+        return error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    };
+    let likeness = |known: &&&str| strsim::jaro_winkler(known, &field.to_lowercase());
+    let nearest = expected.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).copied().unwrap_or_default();
+    format!(
+        "line {}: unknown field `{field}`. The nearest known name is `{nearest}`; here there may be {}.",
+        location.line(),
+        expected.join(", ")
+    )
+}

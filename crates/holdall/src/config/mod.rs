@@ -1,0 +1,104 @@
+//! Flags, variables and the config file, merged into one set of settings.
+
+mod file;
+mod public_url;
+mod scalar;
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use holdall_store::{Config, Store};
+
+pub use public_url::PublicUrl;
+
+use crate::cli::Common;
+use file::ConfigFile;
+
+const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
+
+/// All paths are absolute.
+pub struct Settings {
+    pub config_file: Option<PathBuf>,
+    pub data: PathBuf,
+    /// Whether another command would need `--data` to find the same folder.
+    pub data_was_chosen: bool,
+    listen: String,
+    pub allow_dirs: Vec<PathBuf>,
+    pub public_url: Option<PublicUrl>,
+    pub allowed_hosts: Vec<String>,
+    pub allowed_origins: Vec<String>,
+    pub store: Config,
+}
+
+impl Settings {
+    pub fn load(flags: &Common) -> Result<Self> {
+        let here = Path::new(".");
+        let config_file = flags.config.as_deref().map(|path| located(path, here)).transpose()?;
+        let file = config_file.as_deref().map(ConfigFile::read).transpose()?.unwrap_or_default();
+        // MCP clients start their servers in any directory, so a config's paths are relative to the config.
+        let beside_config = |path: &scalar::Text| {
+            located(Path::new(&path.0), config_file.as_deref().and_then(Path::parent).unwrap_or(here))
+        };
+
+        let data = match (&flags.data, &file.data) {
+            (Some(path), _) => located(path, here)?,
+            (None, Some(path)) => beside_config(path)?,
+            (None, None) => {
+                dirs::data_local_dir().context("there is no home directory; name a folder with --data")?.join("holdall")
+            }
+        };
+        let mut allow_dirs = flags.allow_dir.clone();
+        if allow_dirs.is_empty() {
+            let listed = std::env::var_os("HOLDALL_ALLOW_DIR").unwrap_or_default();
+            allow_dirs.extend(std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()));
+        }
+        let allow_dirs = match allow_dirs.as_slice() {
+            [] => file.allow_dirs.iter().map(beside_config).collect::<Result<_>>()?,
+            given => given.iter().map(|path| located(path, here)).collect::<Result<_>>()?,
+        };
+        let mut store = file.store_config();
+        if let Some(key) = std::env::var_os("HOLDALL_MASTER_KEY").filter(|key| !key.is_empty()) {
+            store.master_key = Some(key.into_string().ok().context("HOLDALL_MASTER_KEY is not UTF-8")?);
+        }
+        Ok(Self {
+            data,
+            data_was_chosen: flags.data.is_some() || std::env::var_os("XDG_DATA_HOME").is_some(),
+            listen: flags
+                .listen
+                .clone()
+                .or(file.listen.map(|listen| listen.0))
+                .unwrap_or_else(|| DEFAULT_LISTEN.into()),
+            allow_dirs,
+            public_url: file.public_url.map(|url| url.0),
+            allowed_hosts: file.allowed_hosts.into_iter().map(|host| host.0).collect(),
+            allowed_origins: file.allowed_origins.into_iter().map(|origin| origin.0).collect(),
+            store,
+            config_file,
+        })
+    }
+
+    pub async fn open_store(&self) -> Result<Store> {
+        Ok(Store::open(&self.data, self.store.clone()).await?)
+    }
+
+    /// Resolved only when it is needed, since that may ask a name server.
+    pub fn listen_address(&self) -> Result<SocketAddr> {
+        let address = match self.listen.as_str() {
+            port if port.parse::<u16>().is_ok() => format!("127.0.0.1:{port}"),
+            port if port.starts_with(':') => format!("0.0.0.0{port}"),
+            address => address.into(),
+        };
+        let found = address.to_socket_addrs().ok().and_then(Iterator::min);
+        found.with_context(|| format!("cannot listen on {:?}; write an address such as {DEFAULT_LISTEN}", self.listen))
+    }
+}
+
+/// No shell has expanded a `~` in a config file, or in the arguments that an MCP client passes.
+fn located(path: &Path, base: &Path) -> Result<PathBuf> {
+    let path = match path.strip_prefix("~") {
+        Ok(rest) => dirs::home_dir().context("there is no home directory for ~ to mean")?.join(rest),
+        Err(_) => base.join(path),
+    };
+    Ok(std::path::absolute(path)?)
+}

@@ -1,0 +1,103 @@
+//! The values of a config file.
+//!
+//! Each is read as the text that was typed, whatever YAML would make of it, so that `007` stays a key and `"false"` is
+//! false. Substitution comes after parsing, so that no secret can change the file's structure.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::str::FromStr;
+use std::time::Duration;
+
+use holdall_store::units::{parse_duration, parse_size};
+use serde::de::{Deserialize, Deserializer, Error, Visitor};
+
+/// A value that is read from its text, once `${env.NAME}` and `cred://NAME` are resolved.
+#[derive(Clone, Default)]
+pub struct Parsed<T>(pub T);
+
+pub type Text = Parsed<String>;
+
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Scalar<T>(std::marker::PhantomData<T>);
+
+        impl<T: FromStr<Err: Display>> Visitor<'_> for Scalar<T> {
+            type Value = T;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("a single value")
+            }
+
+            // An error raised here gets this value's line.
+            fn visit_str<E: Error>(self, text: &str) -> Result<T, E> {
+                resolve(text).map_err(E::custom)?.parse().map_err(E::custom)
+            }
+        }
+
+        deserializer.deserialize_string(Scalar(std::marker::PhantomData)).map(Self)
+    }
+}
+
+fn resolve(text: &str) -> Result<String, String> {
+    if let Some(name) = text.strip_prefix("cred://") {
+        return credential(name).map_err(|why| format!("cannot read {text}: {why}"));
+    }
+    let (mut resolved, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once("${") {
+        // The text may be a secret, so the message does not repeat it.
+        let (name, after) = after
+            .strip_prefix("env.")
+            .and_then(|after| after.split_once('}'))
+            .ok_or("only ${env.NAME} can be substituted; put a value that needs `${` in such a variable")?;
+        let value = std::env::var(name).map_err(|_| format!("the environment variable {name} is not set"))?;
+        resolved.extend([before, &value]);
+        rest = after;
+    }
+    Ok(resolved + rest)
+}
+
+fn credential(name: &str) -> Result<String, String> {
+    let folder = std::env::var_os("CREDENTIALS_DIRECTORY").ok_or("CREDENTIALS_DIRECTORY is not set")?;
+    if Path::new(name).file_name() != Some(name.as_ref()) {
+        return Err("the name must be that of a file, with no slash".into());
+    }
+    let value = std::fs::read_to_string(Path::new(&folder).join(name)).map_err(|error| error.to_string())?;
+    Ok(value.trim_end_matches(['\r', '\n']).into())
+}
+
+#[derive(Clone, Copy)]
+pub struct Flag(pub bool);
+
+impl FromStr for Flag {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" | "1" => Ok(Self(true)),
+            "false" | "no" | "off" | "0" => Ok(Self(false)),
+            _ => Err(format!("{text:?} is neither true nor false")),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Size(pub u64);
+
+impl FromStr for Size {
+    type Err = holdall_store::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        parse_size(text).map(Self)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Span(pub Duration);
+
+impl FromStr for Span {
+    type Err = holdall_store::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        parse_duration(text).map(Self)
+    }
+}

@@ -1,0 +1,62 @@
+//! The `holdall` command.
+
+mod cli;
+mod config;
+mod connect;
+mod link_host;
+mod server;
+mod stdio;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use cli::{Cli, Command};
+use config::Settings;
+
+fn main() -> ExitCode {
+    // Standard output belongs to the protocol. rmcp's logs are left out: they repeat what clients send.
+    let ours = Targets::new().with_target("holdall", Level::INFO);
+    tracing_subscriber::registry()
+        .with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false))
+        .with(ours)
+        .init();
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("holdall: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli) -> Result<()> {
+    let settings = Settings::load(&cli.common)?;
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if !matches!(cli.command, Command::Serve { .. }) {
+        // Every MCP client starts a process of its own, so each stays small.
+        runtime.worker_threads(2);
+    }
+    let runtime = runtime.enable_all().build()?;
+    let result = runtime.block_on(runtime.spawn(async move {
+        match cli.command {
+            Command::Serve { no_auth } => server::serve(settings, no_auth).await,
+            Command::Stdio => stdio::serve(settings).await,
+            Command::Connect { client, http } => print(&connect::instructions(client, http, &settings).await?),
+            Command::Key => print(settings.open_store().await?.master_key()),
+        }
+    }))?;
+    // A read of standard input cannot be cancelled, so the wait for other threads is bounded.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    result
+}
+
+/// Unlike `println!`, this does not panic when the reader has gone.
+fn print(text: &str) -> Result<()> {
+    Ok(writeln!(std::io::stdout(), "{text}")?)
+}

@@ -1,0 +1,117 @@
+//! `holdall serve`: one port for everything.
+
+mod connections;
+mod guard;
+mod router;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use holdall_mcp::LinkBase;
+use holdall_store::Store;
+use tokio::net::{TcpListener, TcpSocket};
+
+use crate::config::Settings;
+use crate::link_host::{Announcement, FolderLinks};
+use router::Router;
+
+pub async fn serve(settings: Settings, no_auth: bool) -> Result<()> {
+    let wanted = settings.listen_address()?;
+    ensure!(
+        !no_auth || (wanted.ip().is_loopback() && settings.public_url.is_none()),
+        "--no-auth works on loopback only, and with no public_url; others could otherwise read and change everything"
+    );
+    raise_open_file_limit();
+    let store = settings.open_store().await?;
+    let listener =
+        listen(wanted).with_context(|| format!("cannot listen on {wanted} (--listen chooses another address)"))?;
+    let address = listener.local_addr()?;
+    let base = base_url(&settings, address);
+    let stop = stop_signal()?;
+    // On a full disk the server must still start, so that objects can be read and deleted.
+    let _announcement = Announcement::make(&settings.data, &base)
+        .inspect_err(|error| tracing::warn!("stdio processes will not find this server: {error}"));
+    FolderLinks::start(store.clone(), settings.data.clone());
+    eprintln!("{}", banner(&settings, address, &base, no_auth));
+
+    let router = Arc::new(Router::new(store, &settings, base, no_auth));
+    connections::serve(listener, move |request| router.clone().answer(request), stop).await;
+    Ok(())
+}
+
+/// Serves links and nothing else, for as long as the process runs.
+pub async fn serve_links(listener: TcpListener, store: Store) {
+    connections::serve(listener, move |request| router::answer_link(store.clone(), request), std::future::pending())
+        .await;
+}
+
+/// Where a server that listens on `address` is reached, as far as it can know.
+pub fn base_url(settings: &Settings, mut address: SocketAddr) -> LinkBase {
+    if let Some(public) = &settings.public_url {
+        return LinkBase { url: public.to_string(), this_machine_only: guard::is_loopback(&public.authority) };
+    }
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    LinkBase { url: format!("http://{address}"), this_machine_only: address.ip().is_loopback() }
+}
+
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // Lets a restart bind at once. On Windows it would let another program take the port.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(4096)
+}
+
+/// The key itself is never printed, because this text ends up in logs.
+fn banner(settings: &Settings, address: SocketAddr, base: &LinkBase, no_auth: bool) -> String {
+    let mut flags = Vec::new();
+    flags.extend(settings.config_file.iter().flat_map(|path| ["--config".into(), path.to_string_lossy()]));
+    if settings.data_was_chosen {
+        flags.extend(["--data".into(), settings.data.to_string_lossy()]);
+    }
+    let program = std::env::args().next().unwrap_or_else(|| "holdall".into());
+    let command = |name| {
+        shlex::try_join([&*program, name].into_iter().chain(flags.iter().map(AsRef::as_ref))).unwrap_or_default()
+    };
+    let key = if no_auth { "none needed (--no-auth)".into() } else { format!("run: {}", command("key")) };
+    format!(
+        "Holdall {} is listening on {address}\n  Data     {}\n  MCP      {}/mcp\n  Key      {key}\n  Connect  run: {}",
+        env!("CARGO_PKG_VERSION"),
+        settings.data.display(),
+        base.url,
+        command("connect"),
+    )
+}
+
+#[cfg(unix)]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    Ok(async {
+        let _ = tokio::signal::ctrl_c().await;
+    })
+}
+
+/// Each connection and each transfer takes a descriptor, and the usual soft limit is 1,024 or less.
+fn raise_open_file_limit() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        // macOS reports no maximum, but refuses more than this.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(10_240)), maximum });
+    }
+}

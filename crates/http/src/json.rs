@@ -1,0 +1,31 @@
+//! Answers and errors in JSON.
+
+use holdall_store::{Code, Error};
+use http::{HeaderValue, StatusCode, header};
+use serde_json::{Value, json};
+
+use crate::Response;
+
+pub fn json_response(status: StatusCode, value: &Value) -> Response {
+    let mut response = Response::new(format!("{value}\n").into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+pub fn json_error(error: &Error) -> Response {
+    // S3 says 400, but outside S3's dialect HTTP's own status is what clients know.
+    let status = if error.code == Code::EntityTooLarge { 413 } else { error.code.status() };
+    if status >= 500 {
+        tracing::error!("{error}");
+    }
+    let mut body = json!({"error": error.code.as_str(), "message": error.message});
+    if let Some(hint) = &error.hint {
+        body["hint"] = hint.as_str().into();
+    }
+    let mut response = json_response(StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), &body);
+    if error.code == Code::Unauthorized {
+        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    }
+    response
+}

@@ -1,0 +1,59 @@
+//! One version of an object, read by ranges. It stays that version whatever is written meanwhile.
+
+use holdall_store::{Body, ByteRange, Caller, Code, Error, Object, ObjectInfo, ObjectRef, ReadOptions, Result, Store};
+
+pub struct Source<'a> {
+    store: &'a Store,
+    caller: &'a Caller,
+    pub object: &'a ObjectRef,
+    pub info: ObjectInfo,
+    /// What to ask the store for. `None` while the version is the current one, since public readers may not name any.
+    version: Option<String>,
+}
+
+impl<'a> Source<'a> {
+    /// Opens the object, and returns the bytes from `start` up to `end` with it.
+    pub async fn open(
+        store: &'a Store,
+        caller: &'a Caller,
+        object: &'a ObjectRef,
+        version: Option<String>,
+        (start, end): (u64, u64),
+    ) -> Result<(Self, Body)> {
+        let options = ReadOptions { version: version.clone(), range: Some(ByteRange::Span { start, end }) };
+        let (info, body) = match store.get(caller, object, options).await {
+            Ok(Object { info, body, .. }) => (info, body),
+            Err(error) if error.code == Code::InvalidRange => {
+                let info = store.head(caller, object, version.as_deref()).await?;
+                if info.size > start {
+                    return Err(changed(object));
+                }
+                (info, Body::default())
+            }
+            Err(error) => return Err(error),
+        };
+        Ok((Self { store, caller, object, info, version }, body))
+    }
+
+    /// More bytes of the same version.
+    pub async fn range(&self, start: u64, end: u64) -> Result<Body> {
+        for version in [&self.version, &self.info.version] {
+            match Self::open(self.store, self.caller, self.object, version.clone(), (start, end)).await {
+                Ok((again, body)) if again.info.etag == self.info.etag => return Ok(body),
+                Err(error) if !is_gone(&error) => return Err(error),
+                _ => {}
+            }
+        }
+        Err(changed(self.object))
+    }
+}
+
+/// Whether the error may only mean that the version being read is no longer there for this caller.
+pub fn is_gone(error: &Error) -> bool {
+    matches!(error.code, Code::NoSuchKey | Code::NoSuchVersion | Code::AccessDenied)
+}
+
+fn changed(object: &ObjectRef) -> Error {
+    Error::new(Code::ServiceUnavailable, format!("{object} changed while it was being read"))
+        .with_hint("Read it again.")
+}

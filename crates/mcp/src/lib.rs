@@ -1,0 +1,48 @@
+//! Holdall as an MCP server: tools and resources over a store, on stdio or Streamable HTTP.
+
+mod answer;
+mod arguments;
+mod base64;
+mod handler;
+mod local_files;
+mod resources;
+mod tools;
+mod transport;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use holdall_store::{Caller, Result, Store};
+
+pub use local_files::LocalFiles;
+pub use transport::{HttpEndpoint, serve_stdio};
+
+/// Who is calling, and what their transport allows.
+#[derive(Clone)]
+pub struct Session {
+    pub store: Store,
+    pub caller: Caller,
+    pub links: Arc<dyn LinkHost>,
+    /// Only a stdio server shares a machine with its caller.
+    pub local_files: Option<Arc<LocalFiles>>,
+}
+
+/// Knows where links will be served.
+#[async_trait]
+pub trait LinkHost: Send + Sync {
+    /// The URL, with no slash at its end, that goes before the path of a link into `bucket`.
+    async fn base_url(&self, bucket: &str) -> Result<LinkBase>;
+}
+
+#[derive(Clone)]
+pub struct LinkBase {
+    pub url: String,
+    pub this_machine_only: bool,
+}
+
+#[async_trait]
+impl LinkHost for LinkBase {
+    async fn base_url(&self, _bucket: &str) -> Result<LinkBase> {
+        Ok(self.clone())
+    }
+}

@@ -1,0 +1,76 @@
+//! The native tools. Each file declares one, with its description, and carries it out.
+
+mod copy;
+mod delete;
+mod inspect;
+mod link;
+mod list;
+mod mode;
+mod read;
+mod write;
+
+use futures_util::future::BoxFuture;
+use holdall_store::Result;
+use rmcp::model::ToolAnnotations;
+use serde_json::{Map, Value};
+
+use crate::Session;
+use crate::answer::Answer;
+use crate::arguments::{self, Arguments, Kind, Parameter, required};
+
+/// The order is stable, for clients' caches, and starts with a harmless tool.
+const TOOLS: [&Tool; 7] =
+    [&list::TOOL, &inspect::TOOL, &read::TOOL, &write::TOOL, &copy::TOOL, &delete::TOOL, &link::TOOL];
+
+const REF: Parameter = required("ref", Kind::Name, "The object, as bucket/key, such as files/report.csv.");
+
+pub struct Tool {
+    name: &'static str,
+    title: &'static str,
+    description: &'static str,
+    parameters: &'static [Parameter],
+    effect: Effect,
+    run: for<'a> fn(&'a Session, Arguments) -> BoxFuture<'a, Result<Answer>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Effect {
+    Reads,
+    /// Changes nothing itself, but hands out access.
+    Shares,
+    /// May replace an object, and appends again when repeated.
+    Writes,
+    Deletes,
+}
+
+pub fn named(name: &str) -> Option<&'static Tool> {
+    TOOLS.into_iter().find(|tool| tool.name == name)
+}
+
+pub fn offered_to(session: &Session) -> Vec<rmcp::model::Tool> {
+    let usable =
+        |tool: &&Tool| matches!(tool.effect, Effect::Reads | Effect::Shares) || session.caller.may_write_somewhere();
+    TOOLS.into_iter().filter(usable).map(|tool| tool.describe(session)).collect()
+}
+
+impl Tool {
+    pub async fn call(&self, session: &Session, arguments: Map<String, Value>) -> Answer {
+        let answer = async { (self.run)(session, Arguments::check(self.name, self.parameters, arguments)?).await };
+        answer.await.unwrap_or_else(Answer::failure)
+    }
+
+    fn describe(&self, session: &Session) -> rmcp::model::Tool {
+        let mut description = self.description.to_owned();
+        if let Some(files) = session.local_files.as_ref().filter(|_| self.name == copy::TOOL.name) {
+            description += &format!(" Either side may be a file:// path under {}.", files.directories());
+        }
+        let annotations = ToolAnnotations::with_title(self.title)
+            .read_only(self.effect == Effect::Reads)
+            .destructive(matches!(self.effect, Effect::Writes | Effect::Deletes))
+            .idempotent(self.effect != Effect::Writes)
+            .open_world(false);
+        rmcp::model::Tool::new(self.name, description, arguments::schema(self.parameters))
+            .with_title(self.title)
+            .with_annotations(annotations)
+    }
+}
