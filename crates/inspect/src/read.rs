@@ -107,18 +107,18 @@ async fn resume<'a>(
 ) -> Result<(Source<'a>, Cursor, Bytes)> {
     let cursor = Cursor::parse(sealed)?;
     let range = (cursor.offset, cursor.offset.saturating_add(window));
-    let mut not_there = None;
+    let (mut not_there, mut opened) = (None, false);
     for version in std::iter::once(None).chain(cursor.version.clone().map(Some)) {
         match Source::open(store, caller, object, version, range).await {
             Ok((source, body)) if cursor.seal(object, &source.info.etag) == sealed => {
                 return Ok((source, cursor, body.bytes().await?));
             }
-            Ok(_) => not_there = not_there.or(Some(None)),
-            Err(error) if is_gone(&error) => not_there = not_there.or(Some(Some(error))),
+            Ok(_) => opened = true,
+            Err(error) if is_gone(&error) => not_there = not_there.or(Some(error)),
             Err(error) => return Err(error),
         }
     }
-    Err(not_there.flatten().unwrap_or_else(|| {
+    Err(not_there.filter(|_| !opened).unwrap_or_else(|| {
         let message =
             format!("the cursor does not fit {object}: it has changed, or the cursor is miscopied or another's");
         Error::new(Code::PreconditionFailed, message)

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use holdall_store::{BucketConfig, Config, Grant, KeyConfig, Storage};
 use serde::Deserialize;
+use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
 use super::PublicUrl;
 use super::scalar::{Flag, Parsed, Size, Span, Text};
@@ -138,14 +139,21 @@ impl BucketEntry {
 }
 
 fn explain(error: &serde_saphyr::Error) -> String {
-    let serde_saphyr::Error::SerdeUnknownField { field, expected, location } = error else {
-        return error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    let message = match error {
+        serde_saphyr::Error::SerdeUnknownField { field, expected, .. } => {
+            let likeness = |known: &str| strsim::jaro_winkler(known, &field.to_lowercase());
+            let nearest = expected.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or(&"");
+            format!("unknown field `{field}`. The nearest known name is `{nearest}`, out of {}.", expected.join(", "))
+        }
+        _ => UserMessageFormatter.format_message(error).into_owned(),
     };
-    let likeness = |known: &&&str| strsim::jaro_winkler(known, &field.to_lowercase());
-    let nearest = expected.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).copied().unwrap_or_default();
-    format!(
-        "line {}: unknown field `{field}`. The nearest known name is `{nearest}`; here there may be {}.",
-        location.line(),
-        expected.join(", ")
-    )
+    let advice = [
+        ("sequence start", "Write a list here, as in [a, b]."),
+        ("mapping start", "Write names and values here, as in {name: value}."),
+        ("string scalar", "Write a single value here."),
+        ("parsing a flow", "Inside [] or {}, put a value such as \"${env.NAME}\" in quotes."),
+    ];
+    let advice = advice.iter().find(|(cause, _)| message.contains(cause)).map(|(_, advice)| format!(". {advice}"));
+    let line = error.location().map(|location| format!("line {}: ", location.line()));
+    format!("{}{message}{}", line.unwrap_or_default(), advice.unwrap_or_default())
 }

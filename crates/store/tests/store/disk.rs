@@ -1,6 +1,7 @@
 //! What only a data folder does: sharing, deduplication, collection, damage and formats.
 
 use std::fs;
+use std::path::Path;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
@@ -108,13 +109,13 @@ async fn files_that_a_dead_store_never_committed_are_reclaimed() {
 #[tokio::test]
 async fn damage_is_reported_and_repaired_by_the_same_bytes() {
     let (f, large) = (Fixture::disk().await, random(1, 1_000_000));
-    let flip = |path: &std::path::Path| {
+    let flip = |path: &Path| {
         let mut bytes = fs::read(path).unwrap();
         bytes[900_000] ^= 1;
         fs::write(path, bytes)
     };
-    let harms: [&dyn Fn(&std::path::Path) -> std::io::Result<()>; 3] =
-        [&flip, &|path| fs::write(path, "short"), &|path| fs::remove_file(path)];
+    let harms: [fn(&Path) -> std::io::Result<()>; 3] =
+        [flip, |path| fs::write(path, "short"), |path| fs::remove_file(path)];
     f.put("plain/large", large.clone()).await;
     for harm in harms {
         harm(&f.blob_files()[0]).unwrap();

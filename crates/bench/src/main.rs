@@ -1,0 +1,60 @@
+//! Holdall's benchmark. It runs the release binary at its defaults, checks every reply, and prints Markdown tables.
+//!
+//! To add a section, write an `async fn(&Bench)` and list it in [`SECTIONS`]. Memory is read from `/proc`, so this
+//! needs Linux.
+
+mod http;
+mod library;
+mod links;
+mod mcp;
+mod measure;
+mod process;
+mod transfer;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use futures_util::future::LocalBoxFuture;
+use tempfile::TempDir;
+
+type Section = for<'a> fn(&'a Bench) -> LocalBoxFuture<'a, Result<()>>;
+
+const SECTIONS: [(&str, Section); 4] = [
+    ("library", |bench| Box::pin(library::run(bench))),
+    ("stdio", |bench| Box::pin(mcp::over_stdio(bench))),
+    ("mcp", |bench| Box::pin(mcp::over_http(bench))),
+    ("links", |bench| Box::pin(links::run(bench))),
+];
+
+pub struct Bench {
+    /// Holds the binaries. Data goes here too, because the system's temporary directory may be in memory.
+    release: PathBuf,
+}
+
+impl Bench {
+    pub fn holdall(&self) -> PathBuf {
+        self.release.join("holdall")
+    }
+
+    pub fn scratch(&self) -> Result<TempDir> {
+        Ok(tempfile::Builder::new().prefix("bench-").tempdir_in(&self.release)?)
+    }
+}
+
+/// One thread, so that the load takes no more of the machine than it must.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let chosen: Vec<String> = std::env::args().skip(1).collect();
+    let names = SECTIONS.map(|(name, _)| name);
+    if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
+        bail!("there is no section {unknown:?}; choose from {}", names.join(", "));
+    }
+    let bench = Bench { release: std::env::current_exe()?.with_file_name("") };
+    for (name, run) in SECTIONS {
+        if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
+            println!("\n## {name}\n");
+            run(&bench).await?;
+        }
+    }
+    Ok(())
+}

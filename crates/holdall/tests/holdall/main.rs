@@ -1,0 +1,12 @@
+//! Tests of the real binary, in one test program. They speak raw JSON-RPC and HTTP, so that they can send what the
+//! official clients never would. `tests/clients` has those clients.
+
+mod config;
+mod harness;
+mod http;
+mod links;
+mod local_files;
+mod processes;
+mod protocol;
+mod reading;
+mod tools;
