@@ -57,7 +57,9 @@ fn create(folder: &Path, path: &Path) -> Result<Connection> {
 pub(super) fn in_memory() -> Result<Connection> {
     let connection = Connection::open_in_memory()?;
     connection.set_prepared_statement_cache_capacity(128);
-    connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+    // After a page splits, SQLite's commit walks its whole cache, which here is the database. Larger pages split less
+    // often, and there are fewer to walk.
+    connection.execute_batch("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL")?;
     create_tables(&connection)?;
     Ok(connection)
 }
