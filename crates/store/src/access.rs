@@ -142,7 +142,7 @@ impl Caller {
     }
 
     /// Whether the caller has any business in the bucket.
-    pub(crate) fn knows(&self, bucket: &str) -> bool {
+    pub fn knows(&self, bucket: &str) -> bool {
         self.is_admin() || self.grants(Right::Read).iter().chain(self.grants(Right::Write)).any(|g| g.is_in(bucket))
     }
 
@@ -184,7 +184,7 @@ impl fmt::Debug for Caller {
 /// Every key of a store.
 pub(crate) struct Keyring {
     by_id: HashMap<String, Caller>,
-    /// BLAKE3 hashes compare in constant time, and tell nothing of a secret's length.
+    /// The master key comes first. BLAKE3 hashes compare in constant time, and tell nothing of a secret's length.
     by_token: Vec<(blake3::Hash, Caller)>,
 }
 
@@ -229,6 +229,10 @@ impl Keyring {
         self.by_id.insert(id, caller.clone());
         self.by_token.push((token, caller));
         Ok(())
+    }
+
+    pub fn master(&self) -> &Caller {
+        &self.by_token[0].1
     }
 
     pub fn by_id(&self, id: &str) -> Option<&Caller> {

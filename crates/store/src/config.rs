@@ -41,7 +41,7 @@ pub struct KeyConfig {
     pub id: String,
     pub secret: String,
     pub read: Vec<Grant>,
-    /// Writing includes deleting, but not reading.
+    /// Writing includes deleting, but not reading. Appending, and a condition on the content, need both.
     pub write: Vec<Grant>,
 }
 
@@ -49,8 +49,10 @@ pub struct KeyConfig {
 pub struct BucketConfig {
     pub name: String,
     pub storage: Storage,
-    /// Anyone may read and list the current objects.
-    pub public: bool,
+    /// Whether anyone may read and list the current objects. `None` leaves it to the bucket's stored setting.
+    pub public: Option<bool>,
+    /// The id of the key that opens this bucket alone. URLs that the master key presigns are signed with it instead.
+    pub key_id: Option<String>,
     /// How long an object lives after its last write.
     pub ttl: Option<Duration>,
     pub max_file_size: Option<u64>,

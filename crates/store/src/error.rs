@@ -25,6 +25,8 @@ macro_rules! codes {
 
 codes! {
     AccessDenied = 403,
+    AuthorizationHeaderMalformed = 400,
+    AuthorizationQueryParametersError = 400,
     BadDigest = 400,
     BucketAlreadyOwnedByYou = 409,
     BucketNotEmpty = 409,
@@ -36,29 +38,44 @@ codes! {
     /// The data folder is not one that this version may touch.
     IncompatibleFolder = 500,
     InternalError = 500,
+    InvalidAccessKeyId = 403,
     InvalidArgument = 400,
     InvalidBucketName = 400,
     InvalidBucketState = 409,
+    InvalidDigest = 400,
     InvalidPart = 400,
+    InvalidPartNumber = 416,
     InvalidPartOrder = 400,
+    InvalidPolicyDocument = 400,
     InvalidRange = 416,
     InvalidRequest = 400,
     InvalidTag = 400,
+    InvalidURI = 400,
     KeyTooLongError = 400,
+    MalformedPOSTRequest = 400,
+    MalformedTrailerError = 400,
+    MalformedXML = 400,
+    MaxMessageLengthExceeded = 400,
     MetadataTooLarge = 400,
     MethodNotAllowed = 405,
     NoSuchBucket = 404,
+    NoSuchCORSConfiguration = 404,
     NoSuchKey = 404,
+    NoSuchLifecycleConfiguration = 404,
+    NoSuchTagSet = 404,
     NoSuchUpload = 404,
     NoSuchVersion = 404,
     NotImplemented = 501,
     PreconditionFailed = 412,
+    RequestTimeTooSkewed = 403,
     RequestTimeout = 400,
     /// Worth trying again.
     ServiceUnavailable = 503,
+    SignatureDoesNotMatch = 403,
     StorageFull = 507,
     /// No usable bearer token.
     Unauthorized = 401,
+    XAmzContentSHA256Mismatch = 400,
 }
 
 #[derive(Clone, Debug)]

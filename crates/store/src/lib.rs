@@ -43,6 +43,6 @@ pub use config::{BucketConfig, Config, DEFAULT_BUCKET, KeyConfig, Storage};
 pub use error::{Code, Error, Result};
 pub use link::{LINK_ROUTE, Link, LinkAction, LinkRequest, MAX_LINK_LIFETIME};
 pub use local::{INLINE_LIMIT, Local};
-pub use reference::{MAX_KEY_BYTES, ObjectRef, PATH_ESCAPES, Prefix};
+pub use reference::{MAX_KEY_BYTES, ObjectRef, PATH_ESCAPES, Prefix, check_bucket_name};
 pub use store::{Bucket, Store};
 pub use time::{Clock, Timestamp};

@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use subtle::ConstantTimeEq;
 
-use crate::{Code, Error, ObjectRef, Result, Timestamp};
+use crate::{Code, Error, ObjectRef, Result, Storage, Timestamp};
 
 pub const LINK_ROUTE: &str = "/_/l/";
 pub const MAX_LINK_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -44,7 +44,8 @@ pub struct Link {
 }
 
 impl Link {
-    pub(crate) fn sign(&self, secret: &str) -> String {
+    /// `storage` is the kind that holds the bucket. A process whose config puts that name elsewhere must refuse the link.
+    pub(crate) fn sign(&self, secret: &str, storage: &Storage) -> String {
         let mut token = Vec::new();
         push_number(&mut token, self.expires.seconds().unsigned_abs());
         push_text(&mut token, self.signer.as_deref());
@@ -59,22 +60,27 @@ impl Link {
                 push_number(&mut token, ttl.map_or(0, |ttl| u64::try_from(ttl.as_millis()).unwrap_or(u64::MAX)));
             }
         }
-        token.extend(signature(secret, &token, &self.object));
+        token.extend(signature(secret, &token, &self.object, storage));
         format!("{LINK_ROUTE}{}/{}", URL_SAFE_NO_PAD.encode(token), self.object.url_path())
     }
 
     /// Reads the path of a link, if the key that it names has signed it.
-    pub(crate) fn verify<'s>(path: &str, secret_of: impl FnOnce(Option<&str>) -> Option<&'s str>) -> Result<Self> {
+    pub(crate) fn verify<'s>(
+        path: &str,
+        secret_of: impl FnOnce(Option<&str>) -> Option<&'s str>,
+        storage_of: impl FnOnce(&str) -> &'s Storage,
+    ) -> Result<Self> {
         let verified = || {
             let (token, name) = path.strip_prefix(LINK_ROUTE)?.split_once('/')?;
             let token = URL_SAFE_NO_PAD.decode(token).ok()?;
             let (terms, signed) = token.split_last_chunk::<SIGNATURE_BYTES>()?;
             let link = Self::read(terms, ObjectRef::from_url_path(name).ok()?)?;
-            let expected = signature(secret_of(link.signer.as_deref())?, terms, &link.object);
+            let expected =
+                signature(secret_of(link.signer.as_deref())?, terms, &link.object, storage_of(link.object.bucket()));
             bool::from(expected.ct_eq(signed)).then_some(link)
         };
         verified().ok_or_else(|| {
-            Error::new(Code::AccessDenied, "this link was altered, or the key that made it is gone")
+            Error::new(Code::AccessDenied, "this link was altered, or its key or its bucket is not on this server")
                 .with_hint("Use the whole URL exactly as it was given, or ask for a new link.")
         })
     }
@@ -94,10 +100,15 @@ impl Link {
     }
 }
 
-fn signature(secret: &str, terms: &[u8], object: &ObjectRef) -> [u8; SIGNATURE_BYTES] {
+fn signature(secret: &str, terms: &[u8], object: &ObjectRef, storage: &Storage) -> [u8; SIGNATURE_BYTES] {
+    let storage = match storage {
+        Storage::Home => b"h",
+        Storage::Memory => b"m",
+        Storage::Mount(_) => b"r",
+    };
     let mut hasher = blake3::Hasher::new_keyed(&blake3::derive_key("holdall 2027-01 link", secret.as_bytes()));
     // The terms say where they end, so they and the name cannot be divided in another way.
-    hasher.update(terms).update(object.to_string().as_bytes());
+    hasher.update(storage).update(terms).update(object.to_string().as_bytes());
     let mut signature = [0; SIGNATURE_BYTES];
     hasher.finalize_xof().fill(&mut signature);
     signature

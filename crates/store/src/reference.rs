@@ -27,8 +27,8 @@ impl ObjectRef {
     pub fn new(bucket: impl Into<String>, key: impl Into<String>) -> Result<Self> {
         let (bucket, key) = (bucket.into(), key.into());
         if key.is_empty() {
-            return Err(Error::invalid(format!("{bucket:?} is a bucket, not an object"))
-                .with_hint(format!("Add a key, as in {bucket}/notes.txt.")));
+            return Err(Error::invalid(format!("{bucket:?} names a bucket, not an object"))
+                .with_hint(format!("Write bucket/key, as in {DEFAULT_BUCKET}/notes.txt.")));
         }
         if key.len() > MAX_KEY_BYTES {
             let message = format!("the key is {} bytes long, and the limit is {MAX_KEY_BYTES}", key.len());
@@ -97,6 +97,9 @@ impl Prefix {
             Some((scheme, path)) if scheme.eq_ignore_ascii_case("holdall") => decode(path)?,
             // As with the AWS CLI, an `s3://` key is not percent-encoded.
             Some((scheme, path)) if scheme.eq_ignore_ascii_case("s3") => path.into(),
+            Some((scheme, _)) if scheme.eq_ignore_ascii_case("file") => {
+                return Err(wrong("is a local file, which must be copied into the store first"));
+            }
             Some(_) => return Err(wrong("is a URL, not a reference to a stored object")),
             None if !text.is_empty() && !text.contains('/') && !names_bucket => {
                 format!("{DEFAULT_BUCKET}/{text}").into()
@@ -104,7 +107,7 @@ impl Prefix {
             None => text.into(),
         };
         match path.split_once('/').unwrap_or((&path, "")) {
-            ("", _) => Err(wrong("does not start with a bucket")),
+            ("" | "." | ".." | "~" | "file:", _) => Err(wrong("does not start with a bucket")),
             (bucket, _) if bucket.len() > 255 => Err(wrong("does not start with a bucket")),
             (bucket, key) => Ok(Self { bucket: bucket.into(), key: key.into() }),
         }
@@ -124,7 +127,7 @@ fn decode(path: &str) -> Result<Cow<'_, str>> {
 }
 
 /// Wider than S3's rule, which the S3 front applies on top: a config may name a bucket `My_Files`.
-pub(crate) fn check_bucket_name(name: &str) -> Result<()> {
+pub fn check_bucket_name(name: &str) -> Result<()> {
     let plain = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
     let fault = if RESERVED_NAMES.contains(&name) {
         "is taken by one of Holdall's own routes"

@@ -49,7 +49,8 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
 pub fn format_duration(duration: Duration) -> String {
     let millis = duration.as_millis();
     let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")];
-    let (length, unit) = units.into_iter().find(|(length, _)| millis.is_multiple_of(*length)).unwrap_or((1, "ms"));
+    let (length, unit) =
+        units.into_iter().find(|(length, _)| millis >= *length && millis.is_multiple_of(*length)).unwrap_or((1, "ms"));
     format!("{}{unit}", millis / length)
 }
 

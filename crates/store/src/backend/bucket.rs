@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Timestamp;
+use crate::{LifecycleRule, Pairs, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BucketInfo {
@@ -19,6 +19,23 @@ pub struct BucketSettings {
     pub versioning: Versioning,
     /// How long a version stays once it is replaced or deleted. `None` is for ever.
     pub keep_versions: Option<Duration>,
+    /// Anyone may read and list the current objects.
+    pub public: bool,
+    pub tags: Pairs,
+    pub cors: Vec<CorsRule>,
+    pub lifecycle: Vec<LifecycleRule>,
+}
+
+/// Which pages on other origins a browser lets use the bucket. An origin or header may hold one `*`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CorsRule {
+    pub id: Option<String>,
+    pub origins: Vec<String>,
+    pub methods: Vec<String>,
+    pub headers: Vec<String>,
+    pub exposed_headers: Vec<String>,
+    pub max_age_seconds: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +54,10 @@ pub enum Versioning {
 pub enum BucketChange {
     Versioning(Versioning),
     KeepVersions(Option<Duration>),
+    Public(bool),
+    Tags(Pairs),
+    Cors(Vec<CorsRule>),
+    Lifecycle(Vec<LifecycleRule>),
 }
 
 impl BucketSettings {
@@ -47,6 +68,10 @@ impl BucketSettings {
             }
             BucketChange::Versioning(versioning) => self.versioning = versioning,
             BucketChange::KeepVersions(duration) => self.keep_versions = duration,
+            BucketChange::Public(public) => self.public = public,
+            BucketChange::Tags(tags) => self.tags = tags,
+            BucketChange::Cors(rules) => self.cors = rules,
+            BucketChange::Lifecycle(rules) => self.lifecycle = rules,
         }
     }
 }

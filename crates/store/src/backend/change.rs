@@ -13,6 +13,7 @@ pub struct Change {
     /// Of the new object or, for a deletion, of the one that went.
     pub size: u64,
     pub etag: String,
+    pub version: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

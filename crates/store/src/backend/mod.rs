@@ -4,6 +4,7 @@
 
 mod bucket;
 mod change;
+mod lifecycle;
 mod listing;
 mod multipart;
 mod object;
@@ -13,6 +14,7 @@ use async_trait::async_trait;
 
 pub use bucket::*;
 pub use change::*;
+pub use lifecycle::*;
 pub use listing::*;
 pub use multipart::*;
 pub use object::*;
@@ -22,8 +24,8 @@ use crate::{Body, Code, Error, ObjectRef, Result};
 
 /// Every back end promises that:
 ///
-/// - A write is atomic and, once it returns, as durable as the medium allows. A failed or dropped call leaves the old
-///   object whole.
+/// - A write is atomic and, once it returns, as durable as the medium allows. A call that fails or is dropped
+///   leaves the old object or the new one, whole.
 /// - A condition is judged together with its write. A back end that cannot do so refuses with `NotImplemented`.
 /// - An expired object is absent from every read and listing, and no older version takes its place.
 /// - A body being read survives the overwrite or deletion of its object, or ends in an error. It never ends short.
@@ -42,8 +44,8 @@ pub trait Backend: Send + Sync {
     /// Succeeds when there is nothing to delete.
     async fn delete(&self, object: &ObjectRef, options: DeleteOptions) -> Result<Deleted>;
 
-    /// Replaces the tags without making a new version.
-    async fn set_tags(&self, object: &ObjectRef, version: Option<&str>, tags: Pairs) -> Result<ObjectInfo>;
+    /// Replaces the tags without making a new version, and returns the version that has them.
+    async fn set_tags(&self, object: &ObjectRef, version: Option<&str>, tags: Pairs) -> Result<Option<String>>;
 
     async fn list(&self, bucket: &str, options: &ListOptions) -> Result<Page<Entry>>;
 

@@ -73,7 +73,8 @@ impl ByteRange {
         match self {
             Self::Span { start, end } if start < size.min(end) => Ok(start..end.min(size)),
             Self::Suffix(length @ 1..) => Ok(size.saturating_sub(length)..size),
-            _ => Err(Error::new(Code::InvalidRange, format!("the range selects none of the object's {size} bytes"))),
+            _ => Err(Error::new(Code::InvalidRange, format!("the range selects none of the object's {size} bytes"))
+                .with_hint("Ask for a range that starts inside the object.")),
         }
     }
 }

@@ -72,7 +72,6 @@ impl Condition {
         let fault = if self.if_none_match.as_ref().is_some_and(matches) {
             "already exists".into()
         } else if self.if_match.as_ref().is_some_and(|etag| !matches(etag)) {
-            // The current ETag stays out of the message: a caller may be allowed to write but not to read.
             "has changed: it no longer has the ETag given".into()
         } else if let Some(time) = self.if_modified_at.filter(|time| time.seconds() != current.modified.seconds()) {
             format!("was not last modified at {time}")
@@ -95,6 +94,8 @@ pub struct CopyOptions {
     pub headers: Option<Pairs>,
     pub metadata: Option<Pairs>,
     pub tags: Option<Pairs>,
+    /// Whoever sets this has computed it from the source.
+    pub checksum: Option<Checksum>,
     pub ttl: Option<Duration>,
     pub max_size: Option<u64>,
 }
@@ -110,7 +111,7 @@ impl CopyOptions {
                 headers: or_source(&self.headers, &source.attributes.headers),
                 metadata: or_source(&self.metadata, &source.attributes.metadata),
                 tags: or_source(&self.tags, &source.attributes.tags),
-                checksum: source.attributes.checksum.clone(),
+                checksum: self.checksum.as_ref().or(source.attributes.checksum.as_ref()).cloned(),
             },
             ttl: self.ttl,
             max_size: self.max_size,

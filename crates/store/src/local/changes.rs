@@ -15,12 +15,12 @@ pub(super) fn log(tx: &Tx, kind: ChangeKind, object: &ObjectRef, info: &ObjectIn
         ChangeKind::Modified => "modified",
         ChangeKind::Deleted => "deleted",
     };
-    let row = params![tx.now, kind, object.bucket(), object.key(), info.size, info.etag];
-    tx.run("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).map(drop)
+    let row = params![tx.now, kind, object.bucket(), object.key(), info.size, info.etag, info.version];
+    tx.run("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row).map(drop)
 }
 
 pub(super) fn after(tx: &Tx, number: u64, limit: usize) -> Result<Vec<Change>> {
-    let sql = "SELECT number, at, kind, bucket, key, size, etag FROM changes WHERE number > ? ORDER BY number LIMIT ?";
+    let sql = "SELECT number, at, kind, bucket, key, size, etag, version FROM changes WHERE number > ? ORDER BY number LIMIT ?";
     let bound = |value: u64| i64::try_from(value).unwrap_or(i64::MAX);
     tx.all(sql, [bound(number), bound(limit as u64)], |row| {
         Ok(Change {
@@ -34,6 +34,7 @@ pub(super) fn after(tx: &Tx, number: u64, limit: usize) -> Result<Vec<Change>> {
             object: ObjectRef::new(row.get::<_, String>(3)?, row.get::<_, String>(4)?)?,
             size: row.get(5)?,
             etag: row.get(6)?,
+            version: row.get(7)?,
         })
     })
 }

@@ -142,7 +142,11 @@ pub(super) fn store_blob(tx: &Tx, new: &NewBlob) -> Result<i64> {
     let id = match known {
         Some((id, old_file)) => {
             tx.run("UPDATE blobs SET refs = refs + 1, file = ? WHERE id = ?", params![file, id])?;
-            old_file.map_or(Ok(()), |old_file| bury(tx, &old_file))?;
+            match old_file {
+                Some(old_file) => bury(tx, &old_file)?,
+                None if file.is_some() => drop(tx.run("DELETE FROM bodies WHERE blob = ?", [id])?),
+                None => {}
+            }
             id
         }
         None => {

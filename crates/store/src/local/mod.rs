@@ -43,7 +43,7 @@ impl Local {
     /// Opens a data folder, or creates it. It must be on a local disk. Any number of processes may have it open.
     pub fn on_disk(folder: &Path, clock: Clock) -> Result<Self> {
         let catalog = Catalog::open(folder, clock).map_err(|error| error.about(folder.display()))?;
-        Ok(Self(Arc::new(Engine { catalog, vault: Arc::new(DiskVault::new(folder)) })))
+        Ok(Self(Arc::new(Engine { catalog, vault: Arc::new(DiskVault::open(folder)?) })))
     }
 
     pub fn in_memory(clock: Clock) -> Result<Self> {
@@ -102,13 +102,15 @@ impl Backend for Local {
             options.source_condition.check(&from, Some(&source))?;
             let (slot, write) = (Slot::open(tx, &to)?, options.write_options(&source));
             slot.admit(&write, source.size)?;
+            let time_left = source.expires.map(|expires| expires.since(tx.now));
             let info = slot.install(NewVersion {
                 content: content.hold(tx, source.size)?,
                 size: source.size,
                 etag: source.etag,
                 content_type: write.type_of_new_object().into(),
                 attributes: write.attributes,
-                ttl: write.ttl,
+                // Restoring a version must not make a temporary object permanent.
+                ttl: write.ttl.or(time_left.filter(|_| from == to)),
             })?;
             Ok(Copied { info, source_version: source.version })
         };
@@ -120,13 +122,13 @@ impl Backend for Local {
         self.0.catalog.write(move |tx| Slot::open(tx, &object)?.delete(&options)).await
     }
 
-    async fn set_tags(&self, object: &ObjectRef, version: Option<&str>, tags: Pairs) -> Result<ObjectInfo> {
+    async fn set_tags(&self, object: &ObjectRef, version: Option<&str>, tags: Pairs) -> Result<Option<String>> {
         let (object, version) = (object.clone(), version.map(String::from));
         let retag = move |tx: &Tx| {
             let (mut record, _) = Record::find(tx, &object, version.as_deref())?;
             record.info.attributes.tags = tags.clone();
             record.save_attributes(tx, &object)?;
-            Ok(record.info)
+            Ok(record.info.version)
         };
         self.0.catalog.write(retag).await
     }

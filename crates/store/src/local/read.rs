@@ -17,7 +17,6 @@ use super::blob_file::{BlobReader, damaged};
 use super::buffer::CAPACITY;
 use super::catalog::Tx;
 use super::content::Content;
-use super::ingest::INLINE_LIMIT;
 use super::record::Record;
 use super::vault::Pin;
 use crate::{Body, Error, Object, ObjectRef, ReadOptions, Result};
@@ -143,20 +142,18 @@ impl Reader {
 }
 
 fn piece(tx: &Tx, content: Content, size: u64, range: &Range<u64>) -> Result<Piece> {
-    let found = match content {
+    let blob = match content {
         _ if range.is_empty() => return Ok(Piece::Bytes(Bytes::new())),
         Content::Chain(chain) => return chain_piece(tx, chain, range),
-        Content::Blob(id) if size <= INLINE_LIMIT as u64 => {
-            tx.first("SELECT crc32c, bytes FROM bodies WHERE blob = ?", [id], |row| {
-                let bytes = &checked_body(row, size)?[range.start as usize..range.end as usize];
-                Ok(Piece::Bytes(Bytes::copy_from_slice(bytes)))
-            })?
-        }
-        Content::Blob(id) => tx.first("SELECT file FROM blobs WHERE id = ?", [id], |row| {
-            Ok(Piece::File { name: row.get(0)?, start: 0, size })
-        })?,
+        Content::Blob(blob) => blob,
     };
-    found.ok_or_else(|| damaged("their row is missing"))
+    let inline =
+        |row: &Row| Ok(Bytes::copy_from_slice(&checked_body(row, size)?[range.start as usize..range.end as usize]));
+    if let Some(bytes) = tx.first("SELECT crc32c, bytes FROM bodies WHERE blob = ?", [blob], inline)? {
+        return Ok(Piece::Bytes(bytes));
+    }
+    let name = tx.first("SELECT file FROM blobs WHERE id = ?", [blob], |row| Ok(row.get(0)?))?.flatten();
+    Ok(Piece::File { name: name.ok_or_else(|| damaged("their row is missing"))?, start: 0, size })
 }
 
 /// The file at the start of `range`, or else as many small blobs from there as fill a buffer.

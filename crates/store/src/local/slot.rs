@@ -9,7 +9,7 @@ use super::record::{Record, version_name};
 use super::{buckets, changes};
 use crate::{
     Attributes, BucketSettings, ChangeKind, DeleteOptions, DeleteTarget, Deleted, Error, NULL_VERSION, ObjectInfo,
-    ObjectRef, Result, Versioning, WriteOptions,
+    ObjectRef, Result, Timestamp, Versioning, WriteOptions,
 };
 
 /// A key inside a write transaction.
@@ -76,7 +76,7 @@ impl<'a> Slot<'a> {
         // The whole MD5 would mean reading everything again. The `-N` tells S3 clients not to expect one.
         let pieces = old.etag.split_once('-').and_then(|(_, count)| count.parse().ok()).unwrap_or(1_u64);
         let digest = fast_md5::digest(&[old.etag.as_bytes(), &tail.md5].concat());
-        let time_left = old.expires.map(|expires| Duration::from_millis(expires.0.abs_diff(self.tx.now.0)));
+        let time_left = old.expires.map(|expires| expires.since(self.tx.now));
         let new = NewVersion {
             content: content.extended(self.tx, old.size, tail)?,
             size: old.size + tail.size,
@@ -195,7 +195,9 @@ impl<'a> Slot<'a> {
         }
         let current = self.stored.take();
         match &current {
-            Some(current) if self.is_worth_keeping(current) => self.add_to_history(current)?,
+            Some(current) if self.is_worth_keeping(current) => {
+                current.save_old(self.tx, self.object, self.history_deadline())?
+            }
             Some(current) => current.release(self.tx)?,
             None => {}
         }
@@ -213,12 +215,21 @@ impl<'a> Slot<'a> {
 
     fn add_marker(&self, versioned: bool) -> Result<String> {
         let marker = Record::delete_marker(self.tx, versioned)?;
-        self.add_to_history(&marker)?;
+        // It must outlast what it covers, which may have been kept under a more generous setting.
+        // The marker before it already outlasts everything older, so the search stops there.
+        let sql = "SELECT deadline FROM history WHERE bucket = ?1 AND key = ?2 AND id >= ifnull(
+                       (SELECT id FROM history WHERE bucket = ?1 AND key = ?2 AND blob IS NULL AND chain IS NULL
+                        ORDER BY id DESC), 0)
+                   ORDER BY deadline DESC NULLS FIRST LIMIT 1";
+        let covered = self.tx.first(sql, [self.object.bucket(), self.object.key()], |row| Ok(row.get(0)?))?;
+        let deadline =
+            self.history_deadline().zip(covered.unwrap_or(Some(self.tx.now))).map(|(own, covered)| own.max(covered));
+        marker.save_old(self.tx, self.object, deadline)?;
         Ok(marker.version().into())
     }
 
-    fn add_to_history(&self, record: &Record) -> Result<()> {
-        record.save_old(self.tx, self.object, self.bucket.keep_versions.map(|keep| self.tx.now.plus(keep)))
+    fn history_deadline(&self) -> Option<Timestamp> {
+        self.bucket.keep_versions.map(|keep| self.tx.now.plus(keep))
     }
 
     fn keeps_versions(&self) -> bool {

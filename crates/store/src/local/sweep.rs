@@ -9,7 +9,7 @@ use super::catalog::Tx;
 use super::content::{Trimmed, trim_chain};
 use super::record::Record;
 use super::slot::Slot;
-use super::vault::Pin;
+use super::vault::{Abandoned, Pin};
 use super::{Engine, changes, uploads};
 use crate::Result;
 
@@ -21,16 +21,22 @@ const SPARE_PAGES: u64 = 256;
 
 impl Engine {
     pub(super) async fn sweep(self: &Arc<Self>) -> Result<()> {
-        // Unlinking goes first and needs no commit, so that it frees space even on a full disk.
-        self.unlink_dead_files().await?;
-        self.drain(Record::expired, |tx, (object, _)| Slot::open(tx, &object)?.expire()).await?;
-        self.drain(Record::overdue, |tx, (object, record)| record.destroy_old(tx, &object)).await?;
-        self.drain(uploads::abandoned, |tx, (object, id)| uploads::remove(tx, &object, id)).await?;
-        self.drain(changes::stale, changes::forget).await?;
-        self.trim_chains().await?;
-        self.unlink_dead_files().await?;
-        self.blocking(Self::reclaim_orphans).await?;
-        self.shrink_database().await
+        // Each step runs even if an earlier one failed: on a full disk, unlinking is what lets the others commit.
+        let outcomes = [
+            self.drain(Record::expired, |tx, (object, _)| Slot::open(tx, &object)?.expire()).await,
+            self.drain(Record::overdue, |tx, (object, record)| record.destroy_old(tx, &object)).await,
+            self.drain(uploads::abandoned, |tx, (object, id)| uploads::remove(tx, &object, id)).await,
+            self.drain(changes::stale, changes::forget).await,
+            self.bury_orphans().await,
+            self.collect().await,
+            self.shrink_database().await,
+        ];
+        outcomes.into_iter().collect()
+    }
+
+    async fn collect(self: &Arc<Self>) -> Result<()> {
+        let Some(_collecting) = self.vault.start_collecting()? else { return Ok(()) };
+        self.trim_chains().await.and(self.unlink_dead_files().await)
     }
 
     async fn drain<T: 'static>(
@@ -86,9 +92,19 @@ impl Engine {
         }
     }
 
-    fn reclaim_orphans(&self) -> Result<()> {
-        let sql = "SELECT EXISTS (SELECT 1 FROM blobs WHERE file = ?)";
-        self.vault.reclaim(&|file| self.catalog.read(|tx| tx.value(sql, [file])))
+    /// Lists as dead the files that an ended process wrote but never committed.
+    ///
+    /// This takes a commit. A process killed during its last sync leaves a transaction in the log that no reader sees,
+    /// but that a later recovery would bring back, naming these files. Our commit overwrites it.
+    async fn bury_orphans(self: &Arc<Self>) -> Result<()> {
+        while let Some(Abandoned { files, settle }) = self.blocking(|engine| Ok(engine.vault.abandoned()?)).await? {
+            for batch in files.chunks(4 * BATCH).map(<[String]>::to_vec) {
+                let sql = "REPLACE INTO dead_files SELECT ?1 WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE file = ?1)";
+                self.catalog.write(move |tx| batch.iter().try_for_each(|file| tx.run(sql, [file]).map(drop))).await?;
+            }
+            settle()?;
+        }
+        Ok(())
     }
 
     /// Small objects live in the database, so their space returns when its file shrinks.

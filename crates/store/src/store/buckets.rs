@@ -2,16 +2,20 @@
 
 use std::time::Duration;
 
+use super::objects::check_tags;
 use super::permission::{refusal, require_admin};
 use super::{Mount, Store};
 use crate::access::Right;
 use crate::reference::check_bucket_name;
 use crate::{
-    BucketChange, BucketInfo, BucketSettings, Caller, Code, DEFAULT_BUCKET, Error, Result, Storage, Versioning,
+    BucketChange, BucketInfo, BucketSettings, Caller, Code, CorsRule, DEFAULT_BUCKET, Error, Result, Storage,
+    Versioning,
 };
 
 /// How long the default bucket keeps replaced and deleted versions.
 const DEFAULT_UNDO_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+const MAX_BUCKET_TAGS: usize = 50;
 
 /// A bucket as stored, with the rules that the config adds.
 #[derive(Clone, Debug)]
@@ -57,7 +61,12 @@ impl Mount {
     }
 
     fn describe(&self, info: BucketInfo) -> Bucket {
-        Bucket { public: self.rules.public, ttl: self.rules.ttl, max_file_size: self.rules.max_file_size, info }
+        Bucket {
+            public: self.rules.public.unwrap_or(info.settings.public),
+            ttl: self.rules.ttl,
+            max_file_size: self.rules.max_file_size,
+            info,
+        }
     }
 }
 
@@ -67,6 +76,11 @@ impl Store {
         if caller.is_anonymous() {
             return Err(refusal(caller, Right::Read, "the list of buckets"));
         }
+        let buckets = self.all_buckets().await?.into_iter().map(|info| self.mount(&info.name).describe(info));
+        Ok(buckets.filter(|bucket| bucket.public || caller.knows(&bucket.info.name)).collect())
+    }
+
+    pub(super) async fn all_buckets(&self) -> Result<Vec<BucketInfo>> {
         let mut found = self.0.home.backend.buckets().await?;
         for (name, mount) in self.0.configured.iter().filter(|(_, mount)| !matches!(mount.rules.storage, Storage::Home))
         {
@@ -74,8 +88,7 @@ impl Store {
             found.push(mount.backend.bucket(name).await?);
         }
         found.sort_by(|a, b| a.name.cmp(&b.name));
-        let buckets = found.into_iter().map(|info| self.mount(&info.name).describe(info));
-        Ok(buckets.filter(|bucket| bucket.public || caller.knows(&bucket.info.name)).collect())
+        Ok(found)
     }
 
     pub async fn bucket(&self, caller: &Caller, name: &str) -> Result<Bucket> {
@@ -94,7 +107,20 @@ impl Store {
 
     pub async fn update_bucket(&self, caller: &Caller, name: &str, change: BucketChange) -> Result<()> {
         require_admin(caller)?;
-        self.mount(name).backend.update_bucket(name, change).await
+        let mount = self.mount(name);
+        match &change {
+            BucketChange::Public(public) if mount.rules.public.is_some_and(|configured| configured != *public) => {
+                return Err(Error::new(
+                    Code::InvalidBucketState,
+                    format!("the config decides whether bucket {name:?} is public"),
+                )
+                .with_hint("Change `public` there."));
+            }
+            BucketChange::Tags(tags) => check_tags(tags, MAX_BUCKET_TAGS)?,
+            _ => {}
+        }
+        mount.backend.update_bucket(name, change).await?;
+        self.load_lifecycles().await
     }
 
     pub async fn delete_bucket(&self, caller: &Caller, name: &str) -> Result<()> {
@@ -106,7 +132,8 @@ impl Store {
             )
             .with_hint("Such a bucket can be emptied, but not deleted."));
         }
-        self.0.home.backend.delete_bucket(name).await
+        self.0.home.backend.delete_bucket(name).await?;
+        self.load_lifecycles().await
     }
 
     /// Whether other processes on the data folder can reach the bucket's objects, whatever their config.
@@ -114,13 +141,20 @@ impl Store {
         matches!(self.mount(bucket).rules.storage, Storage::Home)
     }
 
-    pub(super) async fn has_bucket(&self, name: &str) -> Result<bool> {
-        if self.0.configured.contains_key(name) {
-            return Ok(true);
-        }
-        match self.0.home.backend.bucket(name).await {
-            Err(error) if error.code == Code::NoSuchBucket => Ok(false),
-            found => found.map(|_| true),
+    /// Whether a bucket exists. S3 tells that to anyone.
+    pub async fn has_bucket(&self, name: &str) -> Result<bool> {
+        Ok(self.0.configured.contains_key(name) || self.stored_settings(name).await?.is_some())
+    }
+
+    /// A browser asks for these without a key, so this takes no caller.
+    pub async fn cors_rules(&self, bucket: &str) -> Result<Vec<CorsRule>> {
+        Ok(self.stored_settings(bucket).await?.unwrap_or_default().cors)
+    }
+
+    pub(super) async fn stored_settings(&self, name: &str) -> Result<Option<BucketSettings>> {
+        match self.mount(name).backend.bucket(name).await {
+            Err(error) if error.code == Code::NoSuchBucket => Ok(None),
+            found => found.map(|bucket| Some(bucket.settings)),
         }
     }
 }

@@ -37,13 +37,14 @@ impl Store {
         // Links hold whole seconds. Rounding up gives at least the time that was asked for.
         let expires = Timestamp::from_seconds(self.now().plus(request.lifetime + Duration::from_millis(999)).seconds());
         let link = Link { object: object.clone(), action, expires, signer };
-        let path = link.sign(secret);
+        let path = link.sign(secret, &self.mount(object.bucket()).rules.storage);
         Ok((link, path))
     }
 
     /// The terms of the link at `path` and the caller that it acts as, if it is genuine and has not expired.
     pub fn redeem(&self, path: &str) -> Result<(Link, Caller)> {
-        let mut link = Link::verify(path, |signer| self.link_secret(signer))?;
+        let mut link =
+            Link::verify(path, |signer| self.link_secret(signer), |bucket| &self.mount(bucket).rules.storage)?;
         if link.expires <= self.now() {
             return Err(Error::new(Code::AccessDenied, format!("this link expired at {}", link.expires))
                 .with_hint("Ask for a new link."));
@@ -59,6 +60,17 @@ impl Store {
             None => Caller::owner(),
         };
         Ok((link, caller))
+    }
+
+    /// The key to presign an S3 request for `caller` with, if the caller may make that request.
+    ///
+    /// For the master key it is the bucket's own where there is one, so that the URL does not carry the master's id and
+    /// dies with the lesser key.
+    pub async fn presigner<'a>(&'a self, caller: &'a Caller, object: &ObjectRef, write: bool) -> Result<&'a Caller> {
+        let mount = if write { self.writable(caller, object)? } else { self.readable(caller, object, false).await? };
+        mount.backend.bucket(object.bucket()).await?;
+        let own_key = mount.rules.key_id.as_deref().and_then(|id| self.key_holder(id));
+        Ok(if caller.is_admin() { own_key.unwrap_or(self.0.keys.master()) } else { caller })
     }
 
     fn link_secret(&self, signer: Option<&str>) -> Option<&str> {

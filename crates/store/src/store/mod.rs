@@ -1,6 +1,7 @@
 //! The store: every front calls it with a caller and a reference, and access is decided here, once.
 
 mod buckets;
+mod lifecycle;
 mod links;
 mod listing;
 mod multipart;
@@ -12,7 +13,11 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures_util::future::join_all;
+
 pub use buckets::Bucket;
+
+use lifecycle::Lifecycles;
 
 use crate::access::Keyring;
 use crate::reference::check_bucket_name;
@@ -34,6 +39,7 @@ struct Shared {
     master_key: String,
     /// Signs the links of [`Caller::owner`], who has no key. It is never shown and opens nothing else.
     owner_link_key: String,
+    lifecycles: Lifecycles,
     clock: Clock,
 }
 
@@ -75,7 +81,9 @@ impl Store {
         }
         let home = Mount { backend: home, rules: BucketConfig::default() };
         let owner_link_key = secret("link.key")?;
-        let store = Self(Arc::new(Shared { configured, home, keys, master_key, owner_link_key, clock: config.clock }));
+        let (lifecycles, clock) = (Lifecycles::default(), config.clock);
+        let store = Self(Arc::new(Shared { configured, home, keys, master_key, owner_link_key, lifecycles, clock }));
+        store.load_lifecycles().await?;
         if let Some(interval) = config.sweep_interval {
             tokio::spawn(sweep_regularly(Arc::downgrade(&store.0), interval));
         }
@@ -123,8 +131,9 @@ impl Store {
                 backends.push(&mount.backend);
             }
         }
-        // One back end's failure does not hold up the others.
-        futures_util::future::join_all(backends.iter().map(|backend| backend.sweep())).await.into_iter().collect()
+        // One failure does not hold up the rest.
+        let expired = self.apply_lifecycles().await;
+        join_all(backends.iter().map(|backend| backend.sweep())).await.into_iter().chain([expired]).collect()
     }
 
     fn mount(&self, bucket: &str) -> &Mount {

@@ -50,7 +50,7 @@ impl Store {
         upload: &UploadRef,
         mut options: CompleteOptions,
     ) -> Result<ObjectInfo> {
-        let mount = self.writable(caller, &upload.object)?;
+        let mount = self.writable_knowing(caller, &upload.object, &options.condition, false).await?;
         (options.max_size, options.ttl) = (Some(mount.size_limit(options.max_size)), mount.ttl(options.ttl)?);
         mount.backend.complete_upload(upload, options).await
     }

@@ -72,7 +72,10 @@ impl Store {
         body: Body,
         options: WriteOptions,
     ) -> Result<ObjectInfo> {
-        self.writable(caller, object)?.put(object, body, options).await
+        self.writable_knowing(caller, object, &options.condition, options.append)
+            .await?
+            .put(object, body, options)
+            .await
     }
 
     /// Within one back end a copy moves no bytes. Copying an old version onto its own name restores it.
@@ -84,7 +87,7 @@ impl Store {
         mut options: CopyOptions,
     ) -> Result<Copied> {
         let source = self.readable(caller, from, options.source_version.is_some()).await?;
-        let target = self.writable(caller, to)?;
+        let target = self.writable_knowing(caller, to, &options.condition, false).await?;
         (options.max_size, options.ttl) = (Some(target.size_limit(options.max_size)), target.ttl(options.ttl)?);
         if Arc::ptr_eq(&source.backend, &target.backend) {
             let [headers, metadata, tags] =
@@ -105,7 +108,7 @@ impl Store {
     }
 
     pub async fn delete(&self, caller: &Caller, object: &ObjectRef, options: DeleteOptions) -> Result<Deleted> {
-        self.writable(caller, object)?.backend.delete(object, options).await
+        self.writable_knowing(caller, object, &options.condition, false).await?.backend.delete(object, options).await
     }
 
     pub async fn set_tags(
@@ -114,7 +117,7 @@ impl Store {
         object: &ObjectRef,
         version: Option<&str>,
         tags: Pairs,
-    ) -> Result<ObjectInfo> {
+    ) -> Result<Option<String>> {
         let mount = self.writable(caller, object)?;
         check_tags(&tags, MAX_TAGS)?;
         mount.backend.set_tags(object, version, tags).await

@@ -2,7 +2,7 @@
 
 use super::{Mount, Store};
 use crate::access::Right;
-use crate::{Caller, Code, Error, ObjectRef, Result};
+use crate::{Caller, Code, Condition, Error, ObjectRef, Result};
 
 impl Store {
     /// Checks that `caller` may read the object or one of its versions, which public reading never includes.
@@ -20,13 +20,32 @@ impl Store {
         Ok(self.mount(object.bucket()))
     }
 
+    /// For a write whose outcome depends on the object's content, and so would tell of it.
+    pub(super) async fn writable_knowing(
+        &self,
+        caller: &Caller,
+        object: &ObjectRef,
+        condition: &Condition,
+        append: bool,
+    ) -> Result<&Mount> {
+        let mount = self.writable(caller, object)?;
+        if append || (*condition != Condition::default() && *condition != Condition::absent()) {
+            self.readable(caller, object, false).await?;
+        }
+        Ok(mount)
+    }
+
     /// Fails as a write to `object` would for lack of rights, so that a front can refuse before it does any work.
     pub fn check_writable(&self, caller: &Caller, object: &ObjectRef) -> Result<()> {
         self.writable(caller, object).map(drop)
     }
 
-    pub(super) async fn is_public(&self, bucket: &str) -> Result<bool> {
-        Ok(self.mount(bucket).rules.public)
+    /// Whether anyone may read the bucket. Anyone could find that out by trying, so this takes no caller.
+    pub async fn is_public(&self, bucket: &str) -> Result<bool> {
+        match self.mount(bucket).rules.public {
+            Some(public) => Ok(public),
+            None => Ok(self.stored_settings(bucket).await?.is_some_and(|settings| settings.public)),
+        }
     }
 }
 

@@ -62,6 +62,18 @@ async fn each_caller_gets_exactly_its_grants() {
 }
 
 #[tokio::test]
+async fn a_key_that_only_writes_learns_nothing_of_the_content() {
+    let f = with_keys(vec![key("drop", &[], &["plain/"])]).await;
+    let (caller, etag) = (f.store.authenticate("drop-secret").unwrap(), f.put("plain/pin", "1234").await.etag);
+    let append = WriteOptions { append: true, ..Default::default() };
+    for options in [append, WriteOptions { condition: Condition::matching(etag), ..Default::default() }] {
+        assert_eq!(code(f.store.put(&caller, &at("plain/pin"), "".into(), options).await), Some(Code::AccessDenied));
+    }
+    let create = WriteOptions { condition: Condition::absent(), ..Default::default() };
+    f.store.put(&caller, &at("plain/new"), "".into(), create).await.unwrap();
+}
+
+#[tokio::test]
 async fn public_reading_never_includes_old_versions() {
     let (f, anyone, object) = (Fixture::memory().await, Caller::anonymous(), at("public/a"));
     let version = f.put("public/a", "withdrawn").await.version;
@@ -119,6 +131,7 @@ async fn a_link_is_for_one_object_until_it_expires_or_its_key_goes() {
 
     assert!(f.beside(|_| {}).await.store.redeem(&path).is_ok());
     assert!(f.beside(|config| config.keys[0].secret = "rotated".into()).await.store.redeem(&path).is_err());
+    assert!(f.beside(|config| config.buckets[2].storage = Storage::Memory).await.store.redeem(&path).is_err());
     assert!(f.beside(|config| config.keys.clear()).await.store.redeem(&path).is_err());
     f.config.clock.advance(HOUR + Duration::from_secs(1));
     assert!(f.store.redeem(&path).unwrap_err().message.contains("expired"));

@@ -163,3 +163,69 @@ async fn only_the_owner_can_read_the_folder() {
     }
     assert_eq!(f.beside(|_| {}).await.store.master_key(), f.store.master_key());
 }
+
+/// A process killed during its sync leaves frames in the log that only a recovery finds. Here the log is copied with
+/// such a commit in it, and its index is put back to the moment before.
+#[tokio::test]
+async fn a_commit_that_only_recovery_finds_never_names_a_reclaimed_file() {
+    let (f, bytes) = (Fixture::disk().await, random(1, 200_000));
+    f.put("plain/precious", bytes.clone()).await;
+    let (dying, index) = (f.beside(|_| {}).await, f.folder().join("holdall.db-shm"));
+    let index_before = fs::read(&index).unwrap();
+    dying.put("plain/same", bytes.clone()).await;
+    drop(dying);
+    std::io::Write::write_all(&mut fs::OpenOptions::new().write(true).open(&index).unwrap(), &index_before).unwrap();
+    assert_eq!(code(f.get("plain/same").await), Some(Code::NoSuchKey));
+    f.store.sweep().await.unwrap();
+
+    let recovered = tempfile::TempDir::new().unwrap();
+    let blobs = f.blob_files();
+    for path in blobs.into_iter().chain(["holdall.db", "holdall.db-wal"].map(|name| f.folder().join(name))) {
+        let copy = recovered.path().join(path.strip_prefix(f.folder()).unwrap());
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::copy(path, copy).unwrap();
+    }
+    let store = Store::open(recovered.path(), f.config.clone()).await.unwrap();
+    let object = store.get(&f.me, &at("plain/precious"), ReadOptions::default()).await.unwrap();
+    assert!(object.body.bytes().await.unwrap() == bytes);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_log_stays_bounded_while_several_stores_write() {
+    let f = Fixture::disk().await;
+    let mut writers = Vec::new();
+    for store in 0..4 {
+        let f = f.beside(|_| {}).await;
+        writers.push(tokio::spawn(async move {
+            let mut largest = 0;
+            for round in 0..250 {
+                join_all((0..4).map(|n| f.put("plain/a", random(store << 20 | round << 4 | n, 60_000)))).await;
+                largest = largest.max(fs::metadata(f.folder().join("holdall.db-wal")).unwrap().len());
+            }
+            largest
+        }));
+    }
+    let largest = join_all(writers).await.into_iter().map(Result::unwrap).max().unwrap();
+    assert!(largest < 80 << 20, "{largest}");
+}
+
+#[tokio::test]
+async fn a_folder_that_lost_its_database_is_not_started_afresh() {
+    let folder = tempfile::TempDir::new().unwrap();
+    fs::create_dir_all(folder.path().join("blobs/shelf")).unwrap();
+    assert_eq!(code(Store::open(folder.path(), Config::default()).await), Some(Code::IncompatibleFolder));
+}
+
+#[tokio::test]
+async fn a_purged_object_leaves_no_bytes_in_the_database() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let (store, me) = (Store::open(folder.path(), Config::default()).await.unwrap(), Caller::owner());
+    store.put(&me, &at("files/a"), "confidential".repeat(3000).into(), WriteOptions::default()).await.unwrap();
+    store
+        .delete(&me, &at("files/a"), DeleteOptions { target: DeleteTarget::Everything, ..Default::default() })
+        .await
+        .unwrap();
+    drop(store);
+    let file = fs::read(folder.path().join("holdall.db")).unwrap();
+    assert!(!String::from_utf8_lossy(&file).contains("confidential") && !folder.path().join("holdall.db-wal").exists());
+}

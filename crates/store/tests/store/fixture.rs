@@ -26,7 +26,7 @@ fn config() -> Config {
         named("files"),
         named("plain"),
         BucketConfig { ttl: Some(HOUR), max_file_size: Some(100_000), ..named("limited") },
-        BucketConfig { public: true, versioning: Some(true), ..named("public") },
+        BucketConfig { public: Some(true), versioning: Some(true), ..named("public") },
         BucketConfig { storage: Storage::Memory, ..named("elsewhere") },
     ];
     Config { buckets, sweep_interval: None, ..Config::default() }

@@ -12,6 +12,9 @@ on_every_backend!(
     versions_list_newest_first_across_pages,
     an_expired_object_is_gone_at_once_and_nothing_resurfaces,
     the_bucket_bounds_a_ttl,
+    a_restored_version_keeps_its_deadline,
+    a_marker_outlasts_what_it_covers,
+    lifecycle_rules_expire_what_they_name,
     the_change_log_is_exact_and_trimmed,
     only_an_empty_bucket_is_deleted,
 );
@@ -113,6 +116,70 @@ async fn an_expired_object_is_gone_at_once_and_nothing_resurfaces(f: Fixture) {
     let fresh = WriteOptions { append: true, condition: Condition::absent(), ..Default::default() };
     f.write("limited/b", "fresh", fresh).await.unwrap();
     assert_eq!(f.get("limited/b").await.unwrap(), "fresh");
+}
+
+async fn a_restored_version_keeps_its_deadline(f: Fixture) {
+    let brief = f.write("files/a", "brief", WriteOptions { ttl: Some(HOUR), ..Default::default() }).await.unwrap();
+    f.put("files/a", "other").await;
+    let restored =
+        f.copy("files/a", "files/a", CopyOptions { source_version: brief.version, ..Default::default() }).await;
+    assert_eq!(restored.unwrap().info.expires, brief.expires);
+}
+
+async fn a_marker_outlasts_what_it_covers(f: Fixture) {
+    f.put("files/a", "old").await;
+    f.write("files/a", "brief", WriteOptions { ttl: Some(HOUR), ..Default::default() }).await.unwrap();
+    f.store.update_bucket(&f.me, "files", BucketChange::KeepVersions(Some(HOUR))).await.unwrap();
+    for _ in 0..2 {
+        f.config.clock.advance(2 * HOUR);
+        f.store.sweep().await.unwrap();
+    }
+    let newest = f.put("files/a", "new").await.version.unwrap();
+    f.delete("files/a", DeleteTarget::Version(newest)).await;
+    assert_eq!(code(f.get("files/a").await), Some(Code::NoSuchKey));
+}
+
+async fn lifecycle_rules_expire_what_they_name(f: Fixture) {
+    let tags = Pairs::from([("scratch".into(), "yes".into())]);
+    let rule = |id: &str, filter| LifecycleRule { id: id.into(), enabled: true, filter, ..Default::default() };
+    let under = |prefix: &str| LifecycleFilter { prefix: Some(prefix.into()), ..Default::default() };
+    let expiration = Some(Expiration::Days(1));
+    let rules = vec![
+        LifecycleRule {
+            expiration,
+            noncurrent_days: Some(1),
+            abort_upload_days: Some(1),
+            ..rule("logs", under("log/"))
+        },
+        LifecycleRule { expiration, ..rule("tagged", LifecycleFilter { tags: tags.clone(), ..Default::default() }) },
+        LifecycleRule { noncurrent_days: Some(1), newer_noncurrent_versions: Some(1), ..rule("trim", under("doc")) },
+        LifecycleRule { expiration, enabled: false, ..rule("off", under("")) },
+    ];
+    f.store.update_bucket(&f.me, "public", BucketChange::Lifecycle(rules)).await.unwrap();
+    let log = f.put("public/log/a", "x").await;
+    assert_eq!(f.store.expiration(&at("public/log/a"), &log).unwrap().1, "logs");
+    f.write(
+        "public/tagged",
+        "x",
+        WriteOptions { attributes: Attributes { tags, ..Default::default() }, ..Default::default() },
+    )
+    .await
+    .unwrap();
+    for _ in 0..4 {
+        f.put("public/doc", "x").await;
+    }
+    f.store.create_upload(&f.me, &at("public/log/b"), UploadOptions::default()).await.unwrap();
+    let after = async |time| {
+        f.config.clock.advance(time);
+        f.store.sweep().await.unwrap();
+        (f.list(&f.me, "public", ListOptions::default()).await.unwrap(), names(&f, "public/log/a").await.len())
+    };
+    assert_eq!(after(23 * HOUR).await, (["doc", "log/a", "tagged"].map(String::from).into(), 1));
+    assert_eq!(after(25 * HOUR).await, (vec!["doc".into()], 2));
+    assert_eq!(names(&f, "public/doc").await.len(), 2);
+    assert!(f.store.list_uploads(&f.me, "public", ListOptions::default()).await.unwrap().is_empty());
+    assert_eq!(after(2 * DAY).await.1, 1);
+    assert_eq!(after(HOUR).await.1, 0);
 }
 
 async fn the_bucket_bounds_a_ttl(f: Fixture) {

@@ -11,6 +11,9 @@ use crate::{Code, Error, Result, folder};
 /// The format of the whole data folder, blob files included. Kept in SQLite's `user_version`.
 const FORMAT: i64 = 1;
 
+/// The size, in bytes, past which the write-ahead log is made to start again.
+pub(super) const LOG_LIMIT: u64 = 32 << 20;
+
 pub(super) fn open_or_create(folder: &Path, path: &Path) -> Result<Connection> {
     let connection = match open_existing(path)? {
         Some(connection) => connection,
@@ -21,9 +24,10 @@ pub(super) fn open_or_create(folder: &Path, path: &Path) -> Result<Connection> {
     };
     // A long log lets one checkpoint write a page that many commits changed. Reusing the log's file spares each sync a
     // change of size.
-    connection.execute_batch(
-        "PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 33554432",
-    )?;
+    connection.pragma_update(None, "wal_autocheckpoint", LOG_LIMIT / 2 / 4096)?;
+    connection.pragma_update(None, "journal_size_limit", LOG_LIMIT)?;
+    // A deleted small object would otherwise stay readable in the file's free pages.
+    connection.execute_batch("PRAGMA secure_delete = ON; PRAGMA cache_size = -8192")?;
     Ok(connection)
 }
 
@@ -41,6 +45,14 @@ fn open_existing(path: &Path) -> Result<Option<Connection>> {
 }
 
 fn create(folder: &Path, path: &Path) -> Result<Connection> {
+    if std::fs::read_dir(folder.join("blobs")).is_ok_and(|mut shelves| shelves.next().is_some()) {
+        // A new database would take every one of those files for an orphan.
+        return Err(Error::new(
+            Code::IncompatibleFolder,
+            "holdall.db is missing or empty, but blobs/ holds stored objects",
+        )
+        .with_hint("Put the database back, or move blobs/ away to start afresh."));
+    }
     if !path.exists() {
         // SQLite would let everyone read it. It gives the log the database's own permissions.
         folder::private_file().create_new(true).open(path)?;
@@ -77,6 +89,17 @@ pub(super) fn open(path: &Path) -> Result<Connection> {
     // FULL syncs the log before each commit returns. On macOS only fullfsync gets past the drive's cache.
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")?;
     Ok(connection)
+}
+
+/// Copies the whole log into the database, so that the next write starts it again. `false` if others were in the way.
+///
+/// SQLite's own checkpoints do that only in a moment when nobody else is using the log, which under load never comes.
+pub(super) fn restart_log(connection: &mut Connection) -> Result<bool> {
+    // Writers wait while this does, so it soon gives up on a long reader.
+    connection.busy_handler(Some(|attempts| wait_for_other_process(attempts) && attempts < 300))?;
+    let busy = connection.query_row("PRAGMA wal_checkpoint(RESTART)", [], |row| row.get::<_, bool>(0));
+    connection.busy_handler(Some(wait_for_other_process))?;
+    Ok(!busy?)
 }
 
 /// Waits about half a minute in all. SQLite's own handler backs off to 100 ms, in which a busier process takes the

@@ -35,7 +35,8 @@ enum Medium {
 impl Catalog {
     pub fn open(folder: &Path, clock: Clock) -> Result<Self> {
         let path = folder.join("holdall.db");
-        let writer = Writer::start(connect::open_or_create(folder, &path)?, clock.clone())?;
+        let writer =
+            Writer::start(connect::open_or_create(folder, &path)?, path.with_extension("db-wal"), clock.clone())?;
         Ok(Self { clock, medium: Medium::Disk { path, readers: Mutex::default(), writer } })
     }
 

@@ -1,4 +1,5 @@
 -- Format 1. Times are milliseconds since the Unix epoch. Keys compare as bytes.
+-- A new field in a JSON column needs a new format too, because an older process would drop it on rewriting the row.
 
 -- Versions, blobs, chains and uploads draw their ids from one counter, so no id is ever used twice.
 CREATE TABLE counter (next INTEGER NOT NULL);
@@ -108,7 +109,8 @@ CREATE TABLE changes (
     bucket TEXT NOT NULL,
     key    TEXT NOT NULL,
     size   INTEGER NOT NULL,
-    etag   TEXT NOT NULL
+    etag   TEXT NOT NULL,
+    version TEXT
 );
 
 -- Work for the sweep. It commits with the change that caused it, so no crash forgets it.

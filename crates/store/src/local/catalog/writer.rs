@@ -4,20 +4,23 @@
 //! answered before the commit, not even with a refusal, because it may rest on an earlier job of the same batch.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::mpsc;
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
 use super::Tx;
+use super::connect::{LOG_LIMIT, restart_log};
 use crate::{Clock, Error, Result};
 
 /// Bounds the size of a transaction, and how long other processes wait for it.
 const MAX_BATCH: usize = 256;
 
 pub(super) trait Job: Send {
-    /// Makes the change and remembers the outcome.
+    /// Makes the change and remembers the outcome, unless the caller has stopped waiting.
     fn run(&mut self, tx: &Tx) -> Result<()>;
 
     fn answer(self: Box<Self>, commit: Result<()>);
@@ -31,6 +34,9 @@ struct Pending<F, T> {
 
 impl<F: Fn(&Tx) -> Result<T> + Send, T: Send> Job for Pending<F, T> {
     fn run(&mut self, tx: &Tx) -> Result<()> {
+        if self.reply.is_closed() {
+            return Ok(());
+        }
         // A bug in one change must not stop the writer for all.
         let outcome = catch_unwind(AssertUnwindSafe(|| (self.change)(tx)));
         let outcome = outcome.unwrap_or_else(|_| Err(Error::internal("the write panicked")));
@@ -60,11 +66,19 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub fn start(connection: Connection, clock: Clock) -> Result<Self> {
+    pub fn start(mut connection: Connection, log: PathBuf, clock: Clock) -> Result<Self> {
         let (queue, jobs) = mpsc::channel();
         let thread = std::thread::Builder::new().name("holdall-writer".into()).spawn(move || {
+            let mut next_restart = Instant::now();
             while let Ok(first) = jobs.recv() {
                 commit(&connection, &clock, std::iter::once(first).chain(jobs.try_iter()).take(MAX_BATCH).collect());
+                if Instant::now() >= next_restart && log.metadata().is_ok_and(|log| log.len() > LOG_LIMIT) {
+                    let began = Instant::now();
+                    if !restart_log(&mut connection).unwrap_or(false) {
+                        // However long a reader keeps it from working, the attempts take a fraction of our time.
+                        next_restart = Instant::now() + 4 * began.elapsed();
+                    }
+                }
             }
         })?;
         Ok(Self { queue: Some(queue), thread: Some(thread) })

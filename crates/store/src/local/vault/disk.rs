@@ -9,8 +9,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::shelf::{self, FILES_PER_SHELF, Shelf, if_exists, locked};
-use super::{FileReader, FileWriter, Pin, StagedFile, Vault, Wait};
-use crate::{Result, folder};
+use super::{Abandoned, FileReader, FileWriter, Guard, Pin, StagedFile, Vault, Wait};
+use crate::folder;
+
+/// A sweep locks this to remove anything. So a shared lock on it keeps every blob file in place, as for a backup.
+const COLLECT_LOCK: &str = "collect.lock";
 
 pub(in crate::local) struct DiskVault {
     root: PathBuf,
@@ -19,8 +22,11 @@ pub(in crate::local) struct DiskVault {
 }
 
 impl DiskVault {
-    pub fn new(root: &Path) -> Self {
-        Self { root: root.into(), shelf: Mutex::default() }
+    pub fn open(root: &Path) -> io::Result<Self> {
+        // Made now, because reading and collecting must work on a full disk.
+        folder::create_dir(&root.join("pins"))?;
+        folder::lock_file(&root.join(COLLECT_LOCK))?;
+        Ok(Self { root: root.into(), shelf: Mutex::default() })
     }
 
     fn next_place(&self) -> io::Result<(Arc<Shelf>, u32)> {
@@ -39,12 +45,11 @@ impl DiskVault {
     fn pin_path(&self, chain: i64) -> PathBuf {
         self.root.join("pins").join(chain.to_string())
     }
+}
 
-    fn lock_chain(&self, chain: i64, lock: fn(&File) -> Result<(), TryLockError>) -> io::Result<Option<Pin>> {
-        folder::create_dir(&self.root.join("pins"))?;
-        let file = folder::lock_file(&self.pin_path(chain))?;
-        Ok(locked(lock(&file))?.then(|| Pin { chain, _lock: Box::new(file) }))
-    }
+fn try_lock(path: &Path, lock: fn(&File) -> Result<(), TryLockError>) -> io::Result<Option<Guard>> {
+    let file = folder::lock_file(path)?;
+    Ok(locked(lock(&file))?.then(|| Box::new(file) as Guard))
 }
 
 impl Vault for DiskVault {
@@ -69,20 +74,31 @@ impl Vault for DiskVault {
             if_exists(fs::remove_file(self.blob_path(name)))?;
         }
         let shelves: BTreeSet<&str> = names.iter().filter_map(|name| name.split('/').next()).collect();
-        shelves.into_iter().for_each(|shelf| shelf::remove_if_spent(&self.root, shelf));
+        for shelf in shelves {
+            // Guards against a power cut that brings a file back after its row in `dead_files` has gone.
+            if_exists(folder::sync_dir(&self.blob_path(shelf)))?;
+            shelf::remove_if_spent(&self.root, shelf);
+        }
         Ok(())
     }
 
-    fn reclaim(&self, is_in_use: &dyn Fn(&str) -> Result<bool>) -> Result<()> {
-        shelf::reclaim(&self.root, is_in_use)
+    fn abandoned(&self) -> io::Result<Option<Abandoned>> {
+        shelf::abandoned(&self.root)
+    }
+
+    fn start_collecting(&self) -> io::Result<Option<Guard>> {
+        try_lock(&self.root.join(COLLECT_LOCK), File::try_lock)
     }
 
     fn pin(&self, chain: i64) -> io::Result<Option<Pin>> {
-        self.lock_chain(chain, File::try_lock_shared)
+        // With no room for even an empty file, the reader holds off all collection instead.
+        let lock = try_lock(&self.pin_path(chain), File::try_lock_shared)
+            .or_else(|_| try_lock(&self.root.join(COLLECT_LOCK), File::try_lock_shared))?;
+        Ok(lock.map(|_lock| Pin { chain, _lock }))
     }
 
     fn claim(&self, chain: i64) -> io::Result<Option<Pin>> {
-        self.lock_chain(chain, File::try_lock)
+        Ok(try_lock(&self.pin_path(chain), File::try_lock)?.map(|_lock| Pin { chain, _lock }))
     }
 
     fn forget(&self, chain: i64) -> io::Result<()> {

@@ -8,8 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 use tokio::sync::RwLock;
 
-use super::{FileReader, FileWriter, Pin, StagedFile, Vault, Wait};
-use crate::Result;
+use super::{Abandoned, FileReader, FileWriter, Guard, Pin, StagedFile, Vault, Wait};
 
 #[derive(Default)]
 pub(in crate::local) struct MemoryVault {
@@ -43,8 +42,12 @@ impl Vault for MemoryVault {
         Ok(())
     }
 
-    fn reclaim(&self, _: &dyn Fn(&str) -> Result<bool>) -> Result<()> {
-        Ok(())
+    fn abandoned(&self) -> io::Result<Option<Abandoned>> {
+        Ok(None)
+    }
+
+    fn start_collecting(&self) -> io::Result<Option<Guard>> {
+        Ok(Some(Box::new(())))
     }
 
     fn pin(&self, chain: i64) -> io::Result<Option<Pin>> {

@@ -12,8 +12,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub(super) use disk::DiskVault;
 pub(super) use memory::MemoryVault;
 
-use crate::Result;
-
 pub(super) trait Vault: Send + Sync {
     /// Starts a file under a name that no file has had before, so that unlinking a dead one can never hit a new one.
     fn create(self: Arc<Self>) -> io::Result<(StagedFile, Box<dyn FileWriter>)>;
@@ -24,8 +22,11 @@ pub(super) trait Vault: Send + Sync {
     /// Succeeds for files that are gone already.
     fn remove(&self, names: &[String]) -> io::Result<()>;
 
-    /// Removes the files that dead processes wrote but never committed.
-    fn reclaim(&self, is_in_use: &dyn Fn(&str) -> Result<bool>) -> Result<()>;
+    /// Some of the files that a process has written and can no longer commit, if any have not been checked yet.
+    fn abandoned(&self) -> io::Result<Option<Abandoned>>;
+
+    /// The right to trim chains and remove files. `None` while another sweep has it, or something holds it off.
+    fn start_collecting(&self) -> io::Result<Option<Guard>>;
 
     /// Keeps every process from claiming a chain. `None` while it is claimed.
     fn pin(&self, chain: i64) -> io::Result<Option<Pin>>;
@@ -56,7 +57,13 @@ pub(super) enum Wait {
     No,
 }
 
-type Guard = Box<dyn Any + Send + Sync>;
+pub(super) struct Abandoned {
+    pub files: Vec<String>,
+    /// Records that they have been checked.
+    pub settle: Box<dyn FnOnce() -> io::Result<()> + Send>,
+}
+
+pub(super) type Guard = Box<dyn Any + Send + Sync>;
 
 /// A pin or a claim, which ends when this is dropped.
 pub(super) struct Pin {

@@ -7,7 +7,8 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::{Result, folder};
+use super::Abandoned;
+use crate::folder;
 
 /// Bounds the size of a directory, and the check after a crash.
 pub(super) const FILES_PER_SHELF: u32 = 8192;
@@ -38,24 +39,25 @@ impl Shelf {
     }
 }
 
-/// Clears every shelf whose process has let go of it.
-pub(super) fn reclaim(root: &Path, is_in_use: &dyn Fn(&str) -> Result<bool>) -> Result<()> {
+/// A shelf whose process has let go of it, with the lease held.
+pub(super) fn abandoned(root: &Path) -> io::Result<Option<Abandoned>> {
     for shelf in names_in(&root.join("leases"))? {
         let path = root.join("leases").join(&shelf);
         let Some(lease) = if_exists(folder::private_file().open(&path))? else { continue };
-        if !locked(lease.try_lock())? {
-            continue;
+        if locked(lease.try_lock())? {
+            let files =
+                names_in(&root.join("blobs").join(&shelf))?.iter().map(|file| format!("{shelf}/{file}")).collect();
+            let root = root.to_owned();
+            let settle = move || {
+                if_exists(fs::remove_file(path))?;
+                remove_if_spent(&root, &shelf);
+                drop(lease);
+                Ok(())
+            };
+            return Ok(Some(Abandoned { files, settle: Box::new(settle) }));
         }
-        let directory = root.join("blobs").join(&shelf);
-        for file in names_in(&directory)? {
-            if !is_in_use(&format!("{shelf}/{file}"))? {
-                if_exists(fs::remove_file(directory.join(file)))?;
-            }
-        }
-        if_exists(fs::remove_file(path))?;
-        remove_if_spent(root, &shelf);
     }
-    Ok(())
+    Ok(None)
 }
 
 /// Removes a shelf that is empty and will get no more files.
