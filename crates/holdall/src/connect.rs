@@ -53,13 +53,37 @@ fn stdio_route(settings: &Settings) -> Result<Route> {
     for (flag, path) in paths.chain(settings.allow_dirs.iter().map(|path| ("--allow-dir", path))) {
         command.extend([flag.into(), text(path)?]);
     }
+    if settings
+        .config_file
+        .iter()
+        .flat_map(std::fs::read_to_string)
+        .any(|text| text.contains("${env.") || text.contains("cred://"))
+    {
+        eprintln!("The config reads environment variables. Add them to this server's `env` in the client.\n");
+    }
     Ok(Route::Stdio(command))
 }
 
+/// The master key, unless the server on this folder has been given another.
+pub async fn master_key(settings: &Settings) -> Result<String> {
+    let key = settings.open_store().await?.master_key().to_owned();
+    let is_refused = settings.store.master_key.is_none()
+        && link_host::running_server(&settings.data)?.is_some_and(|server| !server.has_master_key(&key));
+    anyhow::ensure!(
+        !is_refused,
+        "the running server was given its key by HOLDALL_MASTER_KEY or its config; use that key, or pass the same --config"
+    );
+    Ok(key)
+}
+
 async fn http_route(settings: &Settings) -> Result<Route> {
-    let authorization = format!("Bearer {}", settings.open_store().await?.master_key());
+    let authorization = format!("Bearer {}", master_key(settings).await?);
+    anyhow::ensure!(
+        settings.allow_dirs.is_empty() || settings.config_file.is_some(),
+        "--allow-dir has no effect over HTTP; leave out one of the two"
+    );
     let base = match link_host::running_server(&settings.data)? {
-        Some(running) => running.url,
+        Some(running) => running.base.url,
         None => server::base_url(settings, settings.listen_address()?).url,
     };
     Ok(Route::Http { url: format!("{base}/mcp"), authorization })

@@ -31,7 +31,7 @@ pub struct Announcement {
 }
 
 impl Announcement {
-    pub fn make(data: &Path, base: &LinkBase) -> io::Result<Self> {
+    pub fn make(data: &Path, base: &LinkBase, master_key: &str) -> io::Result<Self> {
         let (servers, name) = (data.join("servers"), folder::random_hex::<8>());
         folder::create_dir(&servers)?;
         // The address is in a file of its own, because Windows lets nobody read a locked one.
@@ -39,7 +39,11 @@ impl Announcement {
         let lock = folder::lock_file(&lock_path)?;
         lock.lock()?;
         let reach = if base.this_machine_only { "local" } else { "public" };
-        folder::replace_file(&servers, &format!("{name}.url"), &format!("{reach} {}", base.url))?;
+        folder::replace_file(
+            &servers,
+            &format!("{name}.url"),
+            &format!("{reach} {} {}", fingerprint(master_key), base.url),
+        )?;
         // Looking clears away what killed servers left.
         running_server(data)?;
         Ok(Self { lock_path, _lock: lock })
@@ -57,8 +61,24 @@ fn withdraw(lock_path: &Path) {
     let _ = fs::remove_file(lock_path);
 }
 
+fn fingerprint(master_key: &str) -> String {
+    blake3::Hash::from(blake3::derive_key("holdall 2027-01 key fingerprint", master_key.as_bytes())).to_hex()[..8]
+        .into()
+}
+
+pub struct RunningServer {
+    pub base: LinkBase,
+    key_fingerprint: String,
+}
+
+impl RunningServer {
+    pub fn has_master_key(&self, key: &str) -> bool {
+        self.key_fingerprint == fingerprint(key)
+    }
+}
+
 /// A `serve` that runs on this folder now, preferring one that other machines can reach.
-pub fn running_server(data: &Path) -> io::Result<Option<LinkBase>> {
+pub fn running_server(data: &Path) -> io::Result<Option<RunningServer>> {
     let mut running = Vec::new();
     for entry in fs::read_dir(data.join("servers")).into_iter().flatten() {
         let path = entry?.path();
@@ -70,11 +90,12 @@ pub fn running_server(data: &Path) -> io::Result<Option<LinkBase>> {
         let lock_path = path.with_extension("lock");
         if File::open(&lock_path).ok().is_none_or(|lock| lock.try_lock_shared().is_ok()) {
             withdraw(&lock_path);
-        } else if let Some((reach, url)) = text.split_once(' ') {
-            running.push(LinkBase { url: url.into(), this_machine_only: reach == "local" });
+        } else if let [reach, key_fingerprint, url] = text.split(' ').collect::<Vec<_>>()[..] {
+            let base = LinkBase { url: url.into(), this_machine_only: reach == "local" };
+            running.push(RunningServer { base, key_fingerprint: key_fingerprint.into() });
         }
     }
-    Ok(running.into_iter().min_by_key(|base| base.this_machine_only))
+    Ok(running.into_iter().min_by_key(|server| server.base.this_machine_only))
 }
 
 pub struct FolderLinks(Arc<Ports>);
@@ -117,7 +138,7 @@ impl LinkHost for FolderLinks {
         let find = move || {
             let port = match running_server(&ports.data)? {
                 _ if !shared => ports.own_port()?,
-                Some(server) => return Ok(server),
+                Some(server) => return Ok(server.base),
                 None => ports.folder_port()?,
             };
             io::Result::Ok(LinkBase { url: format!("http://127.0.0.1:{port}"), this_machine_only: true })

@@ -48,7 +48,7 @@ fn run(cli: Cli) -> Result<()> {
             Command::Serve { no_auth } => server::serve(settings, no_auth).await,
             Command::Stdio => stdio::serve(settings).await,
             Command::Connect { client, http } => print(&connect::instructions(client, http, &settings).await?),
-            Command::Key => print(settings.open_store().await?.master_key()),
+            Command::Key => print(&connect::master_key(&settings).await?),
         }
     }))?;
     // A read of standard input cannot be cancelled, so the wait for other threads is bounded.

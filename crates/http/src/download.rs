@@ -38,8 +38,10 @@ pub async fn download(
             add_validators(response.headers_mut(), info);
             return Ok(Download { response, info: info.clone() });
         }
-        // A download that resumes on a changed object must start again.
-        if options.range.is_some() && header_text(headers, header::IF_RANGE).is_some_and(|seen| !is_same(seen, info)) {
+        // A download that resumes on a changed object must start again. A date could miss a change within its second.
+        if options.range.is_some()
+            && header_text(headers, header::IF_RANGE).is_some_and(|seen| seen.trim_matches('"') != info.etag)
+        {
             options.range = None;
             continue;
         }
@@ -115,11 +117,6 @@ pub fn passes(conditions: &Conditions, object: &ObjectRef, info: &ObjectInfo) ->
         return Err(Error::new(Code::PreconditionFailed, format!("{object} does not meet the request's conditions")));
     }
     Ok(if_none_match.map(|etags| !matches(etags)).or_else(|| newer_than(modified_since?)).unwrap_or(true))
-}
-
-fn is_same(validator: &str, info: &ObjectInfo) -> bool {
-    validator.trim_matches('"') == info.etag
-        || parse_date(validator).map(Timestamp::seconds) == Some(info.modified.seconds())
 }
 
 pub fn bare_etag(etag: &str) -> &str {

@@ -18,7 +18,7 @@ const SCAN_TIME: Duration = Duration::from_secs(40);
 pub struct ReadRequest {
     pub version: Option<String>,
     pub cursor: Option<String>,
-    /// The first line wanted, from 1.
+    /// The first line wanted, from 1. It has no effect once the cursor is past it.
     pub line: Option<u64>,
     pub max_lines: usize,
     /// Of the content as the model gets it: in UTF-8, or in base64.
@@ -130,7 +130,6 @@ fn check_request(request: &ReadRequest, at: &Cursor) -> Result<()> {
     let fault = match at.form {
         Form::Bytes if request.line.is_some() => "base64 has no lines",
         Form::Text(_) if request.raw => "the cursor is from a read as text, not as base64",
-        _ if request.line.is_some_and(|line| line < at.line) => "the line lies before the cursor",
         _ if request.cursor.is_some()
             && request.version.is_some()
             && at.version.is_some()

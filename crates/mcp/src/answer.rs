@@ -79,7 +79,8 @@ impl From<Answer> for CallToolResult {
 fn usual_hint(code: Code) -> &'static str {
     match code {
         Code::NoSuchBucket => {
-            "A reference is bucket/key, as in files/notes.txt. store_list with no prefix shows the buckets."
+            "A reference starts with its bucket, so the folder reports/ is files/reports/. store_list with no prefix \
+             shows the buckets."
         }
         Code::NoSuchKey => "store_list shows what exists. store_inspect shows any versions that can be restored.",
         Code::NoSuchVersion | Code::MethodNotAllowed => "store_inspect lists the versions that can be read.",

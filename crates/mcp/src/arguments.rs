@@ -162,11 +162,26 @@ impl Arguments {
     }
 }
 
+/// What other tools call our parameters.
+const SYNONYMS: [(&str, &[&str]); 8] = [
+    ("text", &["content", "contents", "body", "data"]),
+    ("ref", &["path", "key", "name", "file", "uri", "reference"]),
+    ("prefix", &["path", "ref", "bucket", "folder", "directory"]),
+    ("from", &["source", "src", "ref"]),
+    ("to", &["destination", "dest", "dst", "target"]),
+    ("line", &["offset", "start", "start_line"]),
+    ("lines", &["limit", "count", "max_lines"]),
+    ("expires", &["ttl", "expires_in"]),
+];
+
 fn unknown(tool: &str, parameters: &[Parameter], name: &str) -> Error {
     let name = clip(name, 60);
     let as_choice =
         parameters.iter().find(|known| matches!(known.kind, Kind::Choice(choices) if choices.contains(&&*name)));
-    let nearest = parameters.iter().map(|known| (strsim::jaro_winkler(known.name, &name), known.name));
+    let nearest = parameters.iter().map(|known| {
+        let is_synonym = SYNONYMS.iter().any(|(ours, others)| *ours == known.name && others.contains(&&*name));
+        (if is_synonym { 2.0 } else { strsim::jaro_winkler(known.name, &name) }, known.name)
+    });
     let guess = match (as_choice, nearest.max_by(|a, b| a.0.total_cmp(&b.0))) {
         (Some(parameter), _) => format!("Use `{}: \"{name}\"`. ", parameter.name),
         (None, Some((0.85.., nearest))) => format!("Did you mean `{nearest}`? "),

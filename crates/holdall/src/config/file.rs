@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
 use super::PublicUrl;
-use super::scalar::{Flag, Parsed, Size, Span, Text};
+use super::scalar::{BucketName, Flag, Origin, Parsed, Size, Span, Text};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -24,10 +24,10 @@ pub struct ConfigFile {
     pub data: Option<Text>,
     pub allow_dirs: Vec<Text>,
     pub allowed_hosts: Vec<Text>,
-    pub allowed_origins: Vec<Text>,
+    pub allowed_origins: Vec<Parsed<Origin>>,
     cleanup_interval: Option<Parsed<Span>>,
     keys: Vec<KeyEntry>,
-    buckets: BTreeMap<String, Option<BucketEntry>>,
+    buckets: BTreeMap<Parsed<BucketName>, Option<BucketEntry>>,
     // hybrids3 locks each object. Holdall does not, so these are checked and have no effect.
     #[serde(rename = "lock_acquire_timeout")]
     _lock_acquire_timeout: Option<Parsed<Span>>,
@@ -57,7 +57,7 @@ struct BucketEntry {
     ttl: Option<Parsed<Span>>,
     max_file_size: Option<Parsed<Size>>,
     versioning: Option<Parsed<Flag>>,
-    keep_versions: Option<Parsed<Span>>,
+    version_ttl: Option<Parsed<Span>>,
     storage: Option<StorageEntry>,
 }
 
@@ -109,13 +109,14 @@ impl ConfigFile {
                 write: grants(write),
             });
         }
-        config.buckets.retain(|built_in| !self.buckets.contains_key(&built_in.name));
-        for (name, entry) in &self.buckets {
-            config.buckets.push(entry.as_ref().unwrap_or(&BucketEntry::default()).rules(name));
-            if let Some(BucketEntry { key: Some(secret), public_key, .. }) = entry {
-                let (id, whole) = (public_key.as_ref().map_or(name.clone(), text), vec![Grant::bucket(name)]);
+        config.buckets.retain(|built_in| self.buckets.keys().all(|name| name.0.0 != built_in.name));
+        for (Parsed(BucketName(name)), entry) in &self.buckets {
+            let rules = entry.as_ref().unwrap_or(&BucketEntry::default()).rules(name);
+            if let Some((id, secret)) = rules.key_id.clone().zip(entry.as_ref().and_then(|entry| entry.key.as_ref())) {
+                let whole = vec![Grant::bucket(name)];
                 config.keys.push(KeyConfig { id, secret: text(secret), read: whole.clone(), write: whole });
             }
+            config.buckets.push(rules);
         }
         config
     }
@@ -129,11 +130,12 @@ impl BucketEntry {
                 None | Some(StorageKind::Disk) => Storage::Home,
                 Some(StorageKind::Memory) => Storage::Memory,
             },
-            public: self.public.as_ref().is_some_and(|public| public.0.0),
+            public: self.public.as_ref().map(|public| public.0.0),
+            key_id: self.key.as_ref().map(|_| self.public_key.as_ref().map_or(name, |id| &id.0).into()),
             ttl: self.ttl.as_ref().map(|ttl| ttl.0.0).filter(|ttl| !ttl.is_zero()),
             max_file_size: self.max_file_size.as_ref().map(|size| size.0.0).filter(|size| *size > 0),
             versioning: self.versioning.as_ref().map(|versioning| versioning.0.0),
-            keep_versions: self.keep_versions.as_ref().map(|keep| keep.0.0),
+            keep_versions: self.version_ttl.as_ref().map(|keep| keep.0.0),
         }
     }
 }
@@ -141,7 +143,11 @@ impl BucketEntry {
 fn explain(error: &serde_saphyr::Error) -> String {
     let message = match error {
         serde_saphyr::Error::SerdeUnknownField { field, expected, .. } => {
-            let likeness = |known: &str| strsim::jaro_winkler(known, &field.to_lowercase());
+            let meant = match field.to_lowercase().as_str() {
+                "port" | "host" | "bind" | "address" => "listen".into(),
+                typed => typed.to_owned(),
+            };
+            let likeness = |known: &str| strsim::jaro_winkler(known, &meant);
             let nearest = expected.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or(&"");
             format!("unknown field `{field}`. The nearest known name is `{nearest}`, out of {}.", expected.join(", "))
         }
@@ -149,7 +155,8 @@ fn explain(error: &serde_saphyr::Error) -> String {
     };
     let advice = [
         ("sequence start", "Write a list here, as in [a, b]."),
-        ("mapping start", "Write names and values here, as in {name: value}."),
+        ("mapping start", "Write names and values here, as in {kind: memory} or {ttl: 1h}."),
+        ("anchor", "Put a value that starts with * or & in quotes."),
         ("string scalar", "Write a single value here."),
         ("parsing a flow", "Inside [] or {}, put a value such as \"${env.NAME}\" in quotes."),
     ];

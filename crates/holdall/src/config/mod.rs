@@ -72,7 +72,7 @@ impl Settings {
             allow_dirs,
             public_url: file.public_url.map(|url| url.0),
             allowed_hosts: file.allowed_hosts.into_iter().map(|host| host.0).collect(),
-            allowed_origins: file.allowed_origins.into_iter().map(|origin| origin.0).collect(),
+            allowed_origins: file.allowed_origins.into_iter().map(|origin| origin.0.0).collect(),
             store,
             config_file,
         })

@@ -12,7 +12,7 @@ use holdall_store::units::{parse_duration, parse_size};
 use serde::de::{Deserialize, Deserializer, Error, Visitor};
 
 /// A value that is read from its text, once `${env.NAME}` and `cred://NAME` are resolved.
-#[derive(Clone, Default)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Parsed<T>(pub T);
 
 pub type Text = Parsed<String>;
@@ -42,6 +42,13 @@ fn resolve(text: &str) -> Result<String, String> {
     if let Some(name) = text.strip_prefix("cred://") {
         return credential(name).map_err(|why| format!("cannot read {text}: {why}"));
     }
+    // Taken as it stands, this would be a key that anyone can guess.
+    if text
+        .strip_prefix('$')
+        .is_some_and(|name| !name.is_empty() && name.chars().all(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_')))
+    {
+        return Err("an environment variable is written ${env.NAME}, not $NAME".into());
+    }
     let (mut resolved, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once("${") {
         // The text may be a secret, so the message does not repeat it.
@@ -63,6 +70,28 @@ fn credential(name: &str) -> Result<String, String> {
     }
     let value = std::fs::read_to_string(Path::new(&folder).join(name)).map_err(|error| error.to_string())?;
     Ok(value.trim_end_matches(['\r', '\n']).into())
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct BucketName(pub String);
+
+impl FromStr for BucketName {
+    type Err = holdall_store::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        holdall_store::check_bucket_name(text).map(|()| Self(text.into()))
+    }
+}
+
+pub struct Origin(pub String);
+
+impl FromStr for Origin {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let origin = text.contains("://").then(|| Self(text.trim_end_matches('/').into()));
+        origin.ok_or_else(|| format!("{text:?} is not an origin. Write it with its scheme, as in https://{text}."))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -98,6 +127,7 @@ impl FromStr for Span {
     type Err = holdall_store::Error;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        parse_duration(text).map(Self)
+        let for_ever = ["never", "forever", "none"].iter().any(|word| word.eq_ignore_ascii_case(text));
+        if for_ever { Ok(Self(Duration::ZERO)) } else { parse_duration(text).map(Self) }
     }
 }

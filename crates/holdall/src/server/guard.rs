@@ -18,7 +18,7 @@ impl Guard {
     pub fn new(settings: &Settings) -> Self {
         let public = settings.public_url.as_ref();
         let hosts = settings.allowed_hosts.iter().chain(public.map(|url| &url.authority));
-        let origins = settings.allowed_origins.iter().map(|origin| origin.trim_end_matches('/').into());
+        let origins = settings.allowed_origins.iter().cloned();
         Self {
             hosts: hosts.filter_map(|host| host_of(host)).collect(),
             origins: origins.chain(public.map(|url| format!("{}://{}", url.scheme, url.authority))).collect(),

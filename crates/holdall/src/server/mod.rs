@@ -30,7 +30,7 @@ pub async fn serve(settings: Settings, no_auth: bool) -> Result<()> {
     let base = base_url(&settings, address);
     let stop = stop_signal()?;
     // On a full disk the server must still start, so that objects can be read and deleted.
-    let _announcement = Announcement::make(&settings.data, &base)
+    let _announcement = Announcement::make(&settings.data, &base, store.master_key())
         .inspect_err(|error| tracing::warn!("stdio processes will not find this server: {error}"));
     FolderLinks::start(store.clone(), settings.data.clone());
     eprintln!("{}", banner(&settings, address, &base, no_auth));
@@ -76,7 +76,11 @@ fn banner(settings: &Settings, address: SocketAddr, base: &LinkBase, no_auth: bo
     let command = |name| {
         shlex::try_join([&*program, name].into_iter().chain(flags.iter().map(AsRef::as_ref))).unwrap_or_default()
     };
-    let key = if no_auth { "none needed (--no-auth)".into() } else { format!("run: {}", command("key")) };
+    let key = match settings.store.master_key {
+        _ if no_auth => "none needed (--no-auth)".into(),
+        Some(_) => "the master key that you configured".into(),
+        None => format!("run: {}", command("key")),
+    };
     format!(
         "Holdall {} is listening on {address}\n  Data     {}\n  MCP      {}/mcp\n  Key      {key}\n  Connect  run: {}",
         env!("CARGO_PKG_VERSION"),

@@ -22,6 +22,9 @@ fn a_wrong_line_stops_the_start_and_is_named() {
         ("buckets:\n  a: {public: maybe}", "line 2: \"maybe\" is neither true nor false"),
         ("\nmaster_key: ${env.NOT_SET}", "line 2: the environment variable NOT_SET is not set"),
         ("master_key: ${hunter2}", "only ${env.NAME}"),
+        ("master_key: $KEY", "is written ${env.NAME}"),
+        ("port: 9000", "The nearest known name is `listen`"),
+        ("allowed_origins: [example.com]", "https://example.com"),
         ("master_key: cred://key", "CREDENTIALS_DIRECTORY is not set"),
         ("keys:\n  - {id: a, secret: ${env.HOME}}", "in quotes"),
         ("keys:\n  - {id: a, secret: hunter2, read: files/}", "Write a list"),
@@ -29,7 +32,7 @@ fn a_wrong_line_stops_the_start_and_is_named() {
         ("keys:\n  - {id: a, secret: ''}", "the secret of key \"a\" is empty"),
         ("master_key: hunter2\nmaster_key: b", "line 2: duplicate"),
         ("public_url: example.com", "not a plain http or https URL"),
-        ("buckets: {mcp: {}}", "\"mcp\" is taken"),
+        ("buckets: {mcp: {}}", "line 1: \"mcp\" is taken"),
     ];
     for (yaml, expected) in cases {
         let output = Home::with_config(yaml).command(&["stdio"]).output().unwrap();
@@ -101,6 +104,7 @@ fn connect_prints_a_command_that_starts_this_store() {
     assert!(Command::new(&words[7]).args(&words[8..]).output().unwrap().status.success());
 
     let server = home.serve(&[]);
+    assert_says(&String::from_utf8_lossy(&home.command(&["key"]).output().unwrap().stderr), "was given its key");
     let config: Value = serde_json::from_str(&output(
         home.command(&["connect", "cursor", "--http"]).env("HOLDALL_MASTER_KEY", MASTER_KEY),
     ))

@@ -75,10 +75,13 @@ fn stdio_survives_bad_lines_and_answers_before_it_ends() {
     let home = Home::new();
     let mut client = home.stdio(&[]);
     client.send("{not json");
+    assert_eq!(client.receive()["error"]["code"], -32700);
+    client.send(r#"{"method":"tools/call","params":{"name":"store_write","arguments":{"id":1,"text":"\ud83d"}},"jsonrpc":"2.0","id":"x"}"#);
+    assert_eq!(client.receive()["id"], "x");
     assert_eq!(client.request("tools/call", json!({"name": "store_nothing"}))["error"]["code"], -32602);
     let huge = client
         .request("tools/call", json!({"name": "store_write", "arguments": {"ref": "a", "text": "x".repeat(33 << 20)}}));
-    assert!(huge["error"].is_object(), "{huge}");
+    assert!(huge["id"] == 1 && text(&huge["error"]["message"]).contains("32 MiB"), "{huge}");
 
     client.send(&message("tools/call", json!({"name": "store_write", "arguments": {"ref": "a", "text": "last"}})));
     drop(client.process.0.stdin.take());

@@ -42,6 +42,8 @@ fn byte_order_marks_are_understood_and_downloads_unchanged() {
         client.write("a", bytes);
         assert_eq!(client.read("a"), expected);
         assert_eq!(get(&client.link("a", "GET")).body, bytes);
+        client.ok("store_write", json!({"ref": "a", "text": "é\n", "mode": "append"}));
+        assert_eq!(client.read("a"), format!("{expected}é\n"));
     }
     client.write("old.csv", b"caf\xE9\n");
     let page = client.call("store_read", json!({"ref": "old.csv"}));

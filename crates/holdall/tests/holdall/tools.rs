@@ -37,6 +37,8 @@ fn a_wrong_argument_is_named_and_changes_nothing() {
     let cases = [
         (json!({"append": true}), "InvalidArgument", "mode: \"append\""),
         (json!({"contenttype": "a/b"}), "InvalidArgument", "Did you mean `content_type`?"),
+        (json!({"content": "x"}), "InvalidArgument", "Did you mean `text`?"),
+        (json!({"content_type": "json"}), "InvalidArgument", "application/json"),
         (json!({"mode": "replace"}), "InvalidArgument", "one of create, overwrite, append"),
         (json!({"text": {"a": 1}}), "InvalidArgument", "`text` must be a string"),
         (json!({"text": null}), "InvalidArgument", "exactly one of"),
@@ -46,7 +48,7 @@ fn a_wrong_argument_is_named_and_changes_nothing() {
         (json!({"ttl": 0}), "InvalidArgument", "expire the object at once"),
         (json!({"sha256": "abc"}), "InvalidArgument", "64 hexadecimal digits"),
         (json!({"ref": null}), "InvalidArgument", "needs `ref`"),
-        (json!({"ref": "files"}), "InvalidArgument", "is a bucket, not an object"),
+        (json!({"ref": "files"}), "InvalidArgument", "names a bucket, not an object"),
         (json!({"ref": "/tmp/a"}), "InvalidArgument", "does not start with a bucket"),
         (json!({"ref": "docs/a"}), "NoSuchBucket", "\"docs\""),
         (json!({"ref": "x".repeat(100_000)}), "KeyTooLongError", "1024"),
@@ -162,7 +164,11 @@ fn listings_are_bounded_and_complete() {
         listed.sort();
         assert!(listed.iter().eq(names.iter().map(|name| if recursive { name } else { name.trim_end_matches("in") })));
     }
-    client.refused("store_list", json!({"prefix": "files/", "cursor": "tmp/001"}), "InvalidArgument");
+    for wrong in
+        [json!({"prefix": "files/", "cursor": "tmp/001"}), json!({"cursor": "tmp/001"}), json!({"prefix": "tmp/*1"})]
+    {
+        client.refused("store_list", wrong, "InvalidArgument");
+    }
 }
 
 #[test]

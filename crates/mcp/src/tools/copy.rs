@@ -23,6 +23,8 @@ pub const TOOL: Tool = Tool {
     run: |session, arguments| Box::pin(copy(session, arguments)),
 };
 
+const BY_LINK: &str = "Use curl. store_link gives a download link, or an upload link with `method: \"PUT\"`.";
+
 async fn copy(session: &Session, mut arguments: Arguments) -> Result<Answer> {
     let (from, to) = (arguments.given("from"), arguments.given("to"));
     match (is_file_url(&from), is_file_url(&to)) {
@@ -37,7 +39,7 @@ async fn copy(session: &Session, mut arguments: Arguments) -> Result<Answer> {
 
 async fn within_store(session: &Session, from: &str, to: &str, mut arguments: Arguments) -> Result<Answer> {
     let Session { store, caller, .. } = session;
-    let from = store.resolve(from).await.map_err(may_be_a_path)?;
+    let from = store.resolve(from).await.map_err(|error| may_be_a_path(session, error))?;
     let to = destination(session, to, from.file_name()).await?;
     let version = arguments.text("version");
     let mode = Mode::of(&mut arguments, from == to && version.is_some());
@@ -72,7 +74,8 @@ async fn import(session: &Session, from: &str, to: &str, mut arguments: Argument
 }
 
 async fn export(session: &Session, from: &str, to: &str, mut arguments: Arguments) -> Result<Answer> {
-    let (files, from) = (local_files(session)?, session.store.resolve(from).await.map_err(may_be_a_path)?);
+    let (files, from) =
+        (local_files(session)?, session.store.resolve(from).await.map_err(|error| may_be_a_path(session, error))?);
     let mode = Mode::of(&mut arguments, false);
     if mode == Mode::Append || arguments.duration("ttl").is_some() {
         return Err(Error::invalid("a local file can neither be appended to nor expire")
@@ -90,15 +93,20 @@ async fn export(session: &Session, from: &str, to: &str, mut arguments: Argument
 }
 
 async fn destination(session: &Session, to: &str, file_name: &str) -> Result<ObjectRef> {
-    let mut to = session.store.resolve_prefix(to).await.map_err(may_be_a_path)?;
+    let mut to = session.store.resolve_prefix(to).await.map_err(|error| may_be_a_path(session, error))?;
     if to.key.is_empty() || to.key.ends_with('/') {
         to.key += file_name;
     }
     ObjectRef::new(to.bucket, to.key)
 }
 
-fn may_be_a_path(mut error: Error) -> Error {
-    error.hint.get_or_insert_default().push_str(" A local file is written as in file:///home/me/report.pdf.");
+/// A name that is no reference may be meant as a local path.
+fn may_be_a_path(session: &Session, mut error: Error) -> Error {
+    let advice = match &session.local_files {
+        Some(files) => format!(" A local file is file:// and its absolute path, under {}.", files.directories()),
+        None => format!(" For a local file: {BY_LINK}"),
+    };
+    error.hint.get_or_insert_default().push_str(&advice);
     error
 }
 
@@ -108,8 +116,6 @@ fn local_files(session: &Session) -> Result<&LocalFiles> {
             Code::AccessDenied,
             "local files can only be copied by `holdall stdio`, and only under an --allow-dir",
         )
-        .with_hint(
-            "Move the file with curl: store_link gives a download link, or an upload link with `method: \"PUT\"`.",
-        )
+        .with_hint(BY_LINK)
     })
 }

@@ -24,6 +24,8 @@ pub const TOOL: Tool = Tool {
 /// More than ever fit in an answer.
 const FETCHED: usize = 250;
 
+const SAME_AGAIN: &str = "Call store_list with the same prefix as before, or without a cursor to start again.";
+
 /// A bucket, folder or object, by the name that the listing goes on after.
 struct Item {
     name: String,
@@ -36,9 +38,13 @@ async fn list(session: &Session, mut arguments: Arguments) -> Result<Answer> {
     let Some(prefix) =
         arguments.text("prefix").filter(|prefix| !matches!(prefix.as_str(), "/" | "holdall://" | "s3://"))
     else {
+        if cursor.as_ref().is_some_and(|cursor| cursor.contains('/')) {
+            return Err(Error::invalid("a cursor needs the prefix of its listing").with_hint(SAME_AGAIN));
+        }
         let mut buckets = session.store.buckets(&session.caller).await?;
         buckets.retain(|bucket| cursor.as_ref().is_none_or(|after| bucket.info.name > *after));
-        return Ok(page(buckets.iter().map(bucket_item).collect(), false, "buckets"));
+        let answer = page(buckets.iter().map(bucket_item).collect(), false, "buckets");
+        return Ok(answer.field("note", "These are the buckets. Pass one as `prefix` to see its objects."));
     };
     let prefix = session.store.resolve_prefix(&prefix).await?;
     let options = ListOptions {
@@ -48,6 +54,10 @@ async fn list(session: &Session, mut arguments: Arguments) -> Result<Answer> {
         limit: FETCHED,
     };
     let found = session.store.list(&session.caller, &prefix.bucket, options).await?;
+    if found.is_empty() && prefix.key.contains('*') {
+        return Err(Error::invalid(format!("no key starts with {prefix}: a prefix is plain text, not a pattern"))
+            .with_hint("Give the part before the `*`, with `recursive: true`."));
+    }
     let objects = found.items.into_iter().map(|entry| {
         let name = format!("{}/{}", prefix.bucket, entry.key);
         let details = json!({"ref": name, "size": entry.size, "modified": entry.modified.to_string()});
@@ -64,8 +74,7 @@ async fn list(session: &Session, mut arguments: Arguments) -> Result<Answer> {
 fn position(prefix: &Prefix, cursor: &str) -> Result<Position> {
     match cursor.strip_prefix(&prefix.to_string()) {
         Some(rest) => Ok(Position::key(format!("{}{rest}", prefix.key))),
-        None => Err(Error::invalid(format!("the cursor is not from a listing of {prefix}"))
-            .with_hint("Call store_list with the same prefix as before, or without a cursor to start again.")),
+        None => Err(Error::invalid(format!("the cursor is not from a listing of {prefix}")).with_hint(SAME_AGAIN)),
     }
 }
 

@@ -20,7 +20,7 @@ pub const TOOL: Tool = Tool {
         optional("lines", Kind::Count(1), "How many lines to read at most."),
         optional("max_bytes", Kind::Count(1), "The size of the page: 9000 by default, and at most 39000."),
         optional("version", Kind::Name, "An earlier version, from store_inspect."),
-        optional("encoding", Kind::Choice(&["text", "base64"]), "base64 gives the stored bytes. Prefer store_link."),
+        optional("encoding", Kind::Choice(&["utf-8", "base64"]), "base64 gives the stored bytes. Prefer store_link."),
     ],
     effect: Effect::Reads,
     run: |session, arguments| Box::pin(read(session, arguments)),

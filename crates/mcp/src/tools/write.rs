@@ -1,5 +1,5 @@
 use holdall_store::content_type::{self, BINARY};
-use holdall_store::{Code, Error, Result};
+use holdall_store::{ByteRange, Code, Error, ObjectRef, ReadOptions, Result};
 use sha2::{Digest, Sha256};
 
 use super::mode::{MODE, Mode};
@@ -52,11 +52,18 @@ async fn write(session: &Session, mut arguments: Arguments) -> Result<Answer> {
     }
     options.condition.if_match = if_match;
 
+    if options.content_type.as_ref().is_some_and(|given| !given.contains('/')) {
+        return Err(Error::invalid("`content_type` is not a media type")
+            .with_hint("Write it as in application/json, or leave it out to have it detected."));
+    }
+
+    let mut utf16 = None;
     let bytes = match (arguments.text("text"), arguments.text("base64")) {
         (Some(text), encoded) if encoded.as_ref().is_none_or(String::is_empty) => {
             // Control characters would otherwise make it binary, and so unreadable.
             let detected = content_type::detect(object.key(), text.as_bytes());
             options.detected_type = Some(if detected == BINARY { "text/plain" } else { detected });
+            utf16 = if mode == Mode::Append { as_utf16_of(session, &object, &text).await? } else { None };
             text.into_bytes()
         }
         (text, Some(encoded)) if text.as_ref().is_none_or(String::is_empty) => base64::decode(encoded)
@@ -71,10 +78,26 @@ async fn write(session: &Session, mut arguments: Arguments) -> Result<Answer> {
     }
     let info = session
         .store
-        .put(&session.caller, &object, bytes.into(), options)
+        .put(&session.caller, &object, utf16.unwrap_or(bytes).into(), options)
         .await
         .map_err(|error| mode.explain(error))?;
     Ok(Answer::about(&object, &info))
+}
+
+/// `text` in the object's charset, if that is UTF-16. Appending UTF-8 to it would garble everything after.
+async fn as_utf16_of(session: &Session, object: &ObjectRef, text: &str) -> Result<Option<Vec<u8>>> {
+    let start = ReadOptions { version: None, range: Some(ByteRange::Span { start: 0, end: 2 }) };
+    let mark = match session.store.get(&session.caller, object, start).await {
+        Ok(found) => found.body.bytes().await?,
+        // The append creates the object, or fails in its own words.
+        Err(error) if error.code.status() < 500 => return Ok(None),
+        Err(error) => return Err(error),
+    };
+    Ok(match mark[..] {
+        [0xFF, 0xFE] => Some(text.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        [0xFE, 0xFF] => Some(text.encode_utf16().flat_map(u16::to_be_bytes).collect()),
+        _ => None,
+    })
 }
 
 fn check_sha256(bytes: &[u8], expected: &str) -> Result<()> {

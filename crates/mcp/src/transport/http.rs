@@ -1,39 +1,23 @@
-//! The two transports. Each serves every revision of the protocol that rmcp knows.
+//! Streamable HTTP.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use holdall_store::{Body, Error, Result};
+use holdall_store::Body;
 use http::{HeaderValue, Request, Response, header};
 use http_body::Frame;
 use http_body_util::StreamBody;
 use http_body_util::combinators::BoxBody;
-use rmcp::ServiceExt;
-use rmcp::service::ServerInitializeError;
-use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
+use super::MAX_MESSAGE_BYTES;
 use crate::Session;
 use crate::handler::Handler;
 
-/// Far more than a model writes. Larger files go by link.
-const MAX_MESSAGE_BYTES: usize = 32 << 20;
-
-/// Serves one client on standard input and output, until it closes them.
-pub async fn serve_stdio(session: Session) -> Result<()> {
-    let (input, output) = rmcp::transport::io::stdio_pipes();
-    let transport = AsyncRwTransport::new_server(input, output).with_max_line_length(MAX_MESSAGE_BYTES);
-    match Handler::Stdio(session).serve(transport).await {
-        Ok(running) => Ok(running.waiting().await.map(drop)?),
-        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-        Err(error) => Err(Error::internal(error)),
-    }
-}
-
-/// Streamable HTTP without sessions, so that any request can go to any process, before or after a restart.
+/// It has no sessions, so that any request can go to any process, before or after a restart.
 pub struct HttpEndpoint(StreamableHttpService<Handler, NeverSessionManager>);
 
 impl Default for HttpEndpoint {
