@@ -22,7 +22,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Serve MCP and links on one port
+    /// Serve MCP, S3, plain HTTP and links on one port
     Serve {
         /// Let requests without a key do everything. Works on loopback only
         #[arg(long)]
@@ -55,6 +55,12 @@ pub struct Common {
     /// Where `serve` listens: HOST:PORT, a port on loopback, or :PORT for all interfaces [default: 127.0.0.1:8080]
     #[arg(long, global = true, env = "HOLDALL_LISTEN", value_name = "ADDR")]
     pub listen: Option<String>,
+    /// Serve HTTPS with this certificate chain, in PEM
+    #[arg(long, global = true, env = "HOLDALL_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, global = true, env = "HOLDALL_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
     /// A directory whose files `stdio` may copy in and out. Repeat it for more [env: HOLDALL_ALLOW_DIR, a list like PATH]
     #[arg(long, global = true, value_name = "DIR")]
     pub allow_dir: Vec<PathBuf>,

@@ -14,7 +14,11 @@ pub async fn serve(settings: Settings) -> Result<()> {
     let first_start = !settings.data.join("holdall.db").exists();
     let store = settings.open_store().await?;
     let credentials = std::env::var_os("CREDENTIALS_DIRECTORY").map(Into::into);
-    let ours: Vec<_> = [Some(settings.data.clone()), settings.config_file, credentials].into_iter().flatten().collect();
+    let ours: Vec<_> =
+        [Some(settings.data.clone()), settings.config_file, settings.tls.map(|(_, key)| key), credentials]
+            .into_iter()
+            .flatten()
+            .collect();
     let local_files =
         (!settings.allow_dirs.is_empty()).then(|| LocalFiles::new(&settings.allow_dirs, &ours)).transpose()?;
     if first_start || std::io::stdin().is_terminal() {

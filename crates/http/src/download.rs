@@ -7,7 +7,7 @@ use holdall_store::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header, request};
 
-use crate::{Response, ResponseBody, header_text};
+use crate::{Response, ResponseBody, header_text, set_header};
 
 /// A response, with what a front needs to add headers of its own.
 pub struct Download {
@@ -54,7 +54,7 @@ pub async fn download(
     response.headers_mut().insert(header::CONTENT_LENGTH, (range.end - range.start).into());
     if options.range.is_some() && !range.is_empty() {
         *response.status_mut() = StatusCode::PARTIAL_CONTENT;
-        set(response.headers_mut(), header::CONTENT_RANGE, &content_range(&range, info.size));
+        set_header(response.headers_mut(), header::CONTENT_RANGE, &content_range(&range, info.size));
     }
     Ok(Download { response, info })
 }
@@ -119,6 +119,10 @@ pub fn passes(conditions: &Conditions, object: &ObjectRef, info: &ObjectInfo) ->
     Ok(if_none_match.map(|etags| !matches(etags)).or_else(|| newer_than(modified_since?)).unwrap_or(true))
 }
 
+pub fn quoted_etag(etag: &str) -> String {
+    ["\"", etag, "\""].concat()
+}
+
 pub fn bare_etag(etag: &str) -> &str {
     etag.trim().trim_start_matches("W/").trim_matches('"')
 }
@@ -132,28 +136,28 @@ pub fn format_date(time: Timestamp) -> String {
 }
 
 fn add_validators(headers: &mut HeaderMap, info: &ObjectInfo) {
-    set(headers, header::ETAG, &format!("\"{}\"", info.etag));
-    set(headers, header::LAST_MODIFIED, &format_date(info.modified));
+    set_header(headers, header::ETAG, &quoted_etag(&info.etag));
+    set_header(headers, header::LAST_MODIFIED, &format_date(info.modified));
 }
 
 fn describe(headers: &mut HeaderMap, info: &ObjectInfo) {
     headers.reserve(16);
     for (name, value) in &info.attributes.headers {
         if let Ok(name) = HeaderName::try_from(name) {
-            set(headers, name, value);
+            set_header(headers, name, value);
         }
     }
     add_validators(headers, info);
-    set(headers, header::CONTENT_TYPE, &info.content_type);
+    set_header(headers, header::CONTENT_TYPE, &info.content_type);
     headers.insert(header::ACCEPT_RANGES, HeaderValue::from_static("bytes"));
     // Stored HTML or SVG gets no script, no form, nothing from elsewhere and an origin of its own.
     let sandbox = "sandbox allow-downloads; default-src 'none'; img-src 'self' data:; media-src 'self' data:; style-src 'unsafe-inline'";
     headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(sandbox));
 }
 
-/// Sets a header, unless the text could not be one: no stored text may start a header of its own.
-pub fn set(headers: &mut HeaderMap, name: impl header::IntoHeaderName, value: &str) {
-    if let Ok(value) = HeaderValue::from_bytes(value.as_bytes()) {
-        headers.insert(name, value);
+/// Browsers guess a legacy charset for text that names none. A byte-order mark still overrides this.
+pub fn name_charset(Download { response, info }: &mut Download) {
+    if info.content_type.starts_with("text/") && !info.content_type.contains(';') {
+        set_header(response.headers_mut(), header::CONTENT_TYPE, &format!("{}; charset=utf-8", info.content_type));
     }
 }

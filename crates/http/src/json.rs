@@ -4,7 +4,7 @@ use holdall_store::{Code, Error};
 use http::{HeaderValue, StatusCode, header};
 use serde_json::{Value, json};
 
-use crate::Response;
+use crate::{RequestId, Response};
 
 pub fn json_response(status: StatusCode, value: &Value) -> Response {
     let mut response = Response::new(format!("{value}\n").into());
@@ -13,13 +13,13 @@ pub fn json_response(status: StatusCode, value: &Value) -> Response {
     response
 }
 
-pub fn json_error(error: &Error) -> Response {
+pub fn json_error(error: &Error, id: RequestId) -> Response {
     // S3 says 400, but outside S3's dialect HTTP's own status is what clients know.
     let status = if error.code == Code::EntityTooLarge { 413 } else { error.code.status() };
     if status >= 500 {
-        tracing::error!("{error}");
+        tracing::error!("request {id}: {error}");
     }
-    let mut body = json!({"error": error.code.as_str(), "message": error.message});
+    let mut body = json!({"error": error.code.as_str(), "message": error.message, "request_id": id.to_string()});
     if let Some(hint) = &error.hint {
         body["hint"] = hint.as_str().into();
     }

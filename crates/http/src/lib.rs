@@ -4,15 +4,38 @@ mod body;
 pub mod download;
 mod json;
 pub mod links;
+mod query;
+mod site;
+pub mod upload;
+
+use std::fmt;
+
+use holdall_store::Body;
+use http::{HeaderMap, HeaderValue, StatusCode, header};
 
 pub use body::{ResponseBody, request_body};
 pub use json::{json_error, json_response};
-
-use holdall_store::{Body, Condition};
-use http::{HeaderMap, StatusCode, header};
+pub use query::{Query, parse_number};
+pub use site::{PublicUrl, Site};
 
 pub type Request = http::Request<Body>;
 pub type Response = http::Response<ResponseBody>;
+
+/// Ties an answer to the log. It shows as 12 hex digits.
+#[derive(Clone, Copy)]
+pub struct RequestId(u64);
+
+impl RequestId {
+    pub fn random() -> Self {
+        Self(fastrand::u64(..1 << 48))
+    }
+}
+
+impl fmt::Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:012x}", self.0)
+    }
+}
 
 pub fn empty_response(status: StatusCode) -> Response {
     let mut response = Response::default();
@@ -25,19 +48,14 @@ pub fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Opti
     std::str::from_utf8(headers.get(name)?.as_bytes()).ok()
 }
 
+/// Sets a header, unless the text could not be one: no stored text may start a header of its own.
+pub fn set_header(headers: &mut HeaderMap, name: impl header::IntoHeaderName, value: &str) {
+    if let Ok(value) = HeaderValue::from_bytes(value.as_bytes()) {
+        headers.insert(name, value);
+    }
+}
+
 pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = header_text(headers, header::AUTHORIZATION)?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
-}
-
-/// The type that an upload declares. Clients such as curl send these two when they have no idea.
-pub fn declared_type(headers: &HeaderMap) -> Option<String> {
-    let says_nothing = ["", "application/octet-stream", "application/x-www-form-urlencoded"];
-    header_text(headers, header::CONTENT_TYPE).filter(|declared| !says_nothing.contains(declared)).map(String::from)
-}
-
-/// What `If-Match` and `If-None-Match` ask of a write.
-pub fn write_condition(headers: &HeaderMap) -> Condition {
-    let etag = |name| header_text(headers, name).map(|etag| download::bare_etag(etag).into());
-    Condition { if_match: etag(header::IF_MATCH), if_none_match: etag(header::IF_NONE_MATCH), ..Condition::default() }
 }

@@ -1,1 +1,91 @@
+//! `/{bucket}/{key}`: the S3 API over a Holdall store, and the same routes in JSON for holders of a bearer token.
+//!
+//! A request is authenticated (`auth`), matched to one operation (`dispatch`), and carried out by a function in
+//! `object` or `bucket` that translates it into calls of the store. What is not implemented is refused in `dispatch`.
 
+mod auth;
+mod bucket;
+mod call;
+mod dispatch;
+mod error;
+mod object;
+mod payload;
+mod plain;
+mod target;
+mod time;
+mod xml;
+
+use holdall_http::{Query, Request, RequestId, Response, Site, bearer_token, header_text, json_error, set_header};
+use holdall_store::{Caller, Code, Error, Result, Store};
+use http::{Method, header};
+
+use call::Call;
+use target::{Address, Target};
+
+pub struct S3 {
+    store: Store,
+    site: Site,
+}
+
+/// What the router knows about a request.
+pub struct Arrival<'a> {
+    pub id: RequestId,
+    /// The path, less any prefix.
+    pub route: &'a str,
+    /// The bucket that the Host names.
+    pub host_bucket: Option<String>,
+    /// Whoever it is may do everything, whatever credentials they show.
+    pub trusted: bool,
+}
+
+impl S3 {
+    pub fn new(store: Store, site: Site) -> Self {
+        Self { store, site }
+    }
+
+    pub async fn answer(&self, arrival: Arrival<'_>, request: Request) -> Response {
+        let is_presign = arrival.host_bucket.is_none() && arrival.route.starts_with(plain::PRESIGN_ROUTE);
+        let in_json = is_presign || bearer_token(request.headers()).is_some();
+        let route = if is_presign { &arrival.route[plain::PRESIGN_ROUTE.len() - 1..] } else { arrival.route };
+        let target = Target::parse(route, arrival.host_bucket.as_deref());
+        let cors = match &target {
+            Ok(target) if request.method() != Method::OPTIONS => {
+                bucket::cors::for_response(&self.store, target, &request).await
+            }
+            _ => None,
+        };
+        let answered = async {
+            let call = self.begin(&arrival, target?, request)?;
+            match (is_presign, in_json) {
+                (true, _) => plain::presign(call).await,
+                (false, true) => plain::run(call).await,
+                (false, false) => dispatch::run(call).await,
+            }
+        };
+        let render = if in_json { json_error } else { error::xml_error };
+        let mut response = answered.await.unwrap_or_else(|error| render(&error, arrival.id));
+        response.headers_mut().extend(cors.unwrap_or_default());
+        set_header(response.headers_mut(), "x-amz-request-id", &arrival.id.to_string());
+        response
+    }
+
+    /// Works out who is calling.
+    fn begin<'a>(&'a self, arrival: &Arrival<'_>, target: Target, request: Request) -> Result<Call<'a>> {
+        let (mut head, body) = request.into_parts();
+        let query = Query::parse(head.uri.query())?;
+        let (caller, signing) = match bearer_token(&head.headers) {
+            _ if arrival.trusted => (Caller::owner(), auth::unchecked(&mut head, &query)?),
+            // A wrong token opens what no token does.
+            Some(token) => (self.store.authenticate(token).unwrap_or_else(|_| Caller::anonymous()), Default::default()),
+            // A browser asks about a presigned URL with another method than the one that was signed.
+            None if head.method == Method::OPTIONS => (Caller::anonymous(), Default::default()),
+            None => {
+                let host = header_text(&head.headers, header::HOST)
+                    .ok_or_else(|| Error::new(Code::InvalidRequest, "the request has no Host"))?;
+                let addresses = Address::candidates(&self.site, host, head.uri.path(), arrival);
+                auth::authenticate(&self.store, &mut head, &query, &addresses)?
+            }
+        };
+        Ok(Call { id: arrival.id, store: &self.store, site: &self.site, caller, signing, target, head, query, body })
+    }
+}

@@ -5,6 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use futures_util::stream::{BoxStream, Stream, StreamExt};
+use parking_lot::Mutex;
 
 use crate::{Code, Error, Result};
 
@@ -15,14 +16,15 @@ use crate::{Code, Error, Result};
 pub struct Body {
     /// Bytes that are here already: all of a small body, or what [`Body::peek`] has read.
     head: Bytes,
-    rest: Option<BoxStream<'static, Result<Bytes>>>,
+    /// Never locked. The mutex only makes a body `Sync`, so that what holds one can be borrowed across an await.
+    rest: Option<Mutex<BoxStream<'static, Result<Bytes>>>>,
     /// What `rest` still owes.
     rest_length: Option<u64>,
 }
 
 impl Body {
     pub fn from_stream(stream: impl Stream<Item = Result<Bytes>> + Send + 'static, length: Option<u64>) -> Self {
-        Self { head: Bytes::new(), rest: Some(stream.boxed()), rest_length: length }
+        Self { head: Bytes::new(), rest: Some(Mutex::new(stream.boxed())), rest_length: length }
     }
 
     /// How many bytes are left, if that is known.
@@ -76,7 +78,7 @@ impl Body {
         let Some(rest) = &mut self.rest else { return Poll::Ready(None) };
         let wrong_length =
             |how| Some(Err(Error::new(Code::IncompleteBody, format!("the body is {how} than declared"))));
-        let next = match (ready!(rest.poll_next_unpin(context)), &mut self.rest_length) {
+        let next = match (ready!(rest.get_mut().poll_next_unpin(context)), &mut self.rest_length) {
             (Some(Ok(chunk)), Some(owed)) if chunk.len() as u64 > *owed => wrong_length("longer"),
             (Some(Ok(chunk)), Some(owed)) => {
                 *owed -= chunk.len() as u64;

@@ -28,6 +28,7 @@ codes! {
     AuthorizationHeaderMalformed = 400,
     AuthorizationQueryParametersError = 400,
     BadDigest = 400,
+    BucketAlreadyExists = 409,
     BucketAlreadyOwnedByYou = 409,
     BucketNotEmpty = 409,
     /// Stored bytes no longer match their checksum. Storing the same bytes again repairs them.
@@ -44,7 +45,6 @@ codes! {
     InvalidBucketState = 409,
     InvalidDigest = 400,
     InvalidPart = 400,
-    InvalidPartNumber = 416,
     InvalidPartOrder = 400,
     InvalidPolicyDocument = 400,
     InvalidRange = 416,
@@ -122,7 +122,7 @@ impl Error {
     }
 
     pub fn too_large(limit: u64) -> Self {
-        Self::new(Code::EntityTooLarge, format!("the object is larger than the limit of {limit} bytes"))
+        Self::new(Code::EntityTooLarge, format!("File exceeds maximum size of {limit} bytes"))
     }
 
     pub(crate) fn storage_full() -> Self {

@@ -5,12 +5,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use holdall_http::PublicUrl;
 use holdall_store::{BucketConfig, Config, Grant, KeyConfig, Storage};
 use serde::Deserialize;
 use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
-use super::PublicUrl;
-use super::scalar::{BucketName, Flag, Origin, Parsed, Size, Span, Text};
+use super::scalar::{BucketName, Domain, Flag, Origin, Parsed, PathPrefix, Size, Span, Text};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -20,6 +20,9 @@ pub struct ConfigFile {
     master_key: Option<Text>,
     master_public_key: Option<Text>,
     pub public_url: Option<Parsed<PublicUrl>>,
+    pub path_prefix: Option<Parsed<PathPrefix>>,
+    pub domain: Option<Parsed<Domain>>,
+    pub tls: Option<TlsEntry>,
     pub listen: Option<Text>,
     pub data: Option<Text>,
     pub allow_dirs: Vec<Text>,
@@ -35,6 +38,13 @@ pub struct ConfigFile {
     _lock_hold_timeout: Option<Parsed<Span>>,
     #[serde(rename = "lock_max_waiters")]
     _lock_max_waiters: Option<Parsed<u64>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TlsEntry {
+    pub cert: Text,
+    pub key: Text,
 }
 
 #[derive(Deserialize)]

@@ -1,16 +1,14 @@
 //! Flags, variables and the config file, merged into one set of settings.
 
 mod file;
-mod public_url;
 mod scalar;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use holdall_http::Site;
 use holdall_store::{Config, Store};
-
-pub use public_url::PublicUrl;
 
 use crate::cli::Common;
 use file::ConfigFile;
@@ -25,7 +23,9 @@ pub struct Settings {
     pub data_was_chosen: bool,
     listen: String,
     pub allow_dirs: Vec<PathBuf>,
-    pub public_url: Option<PublicUrl>,
+    pub site: Site,
+    /// The certificate chain and its private key, in PEM.
+    pub tls: Option<(PathBuf, PathBuf)>,
     pub allowed_hosts: Vec<String>,
     pub allowed_origins: Vec<String>,
     pub store: Config,
@@ -57,6 +57,14 @@ impl Settings {
             [] => file.allow_dirs.iter().map(beside_config).collect::<Result<_>>()?,
             given => given.iter().map(|path| located(path, here)).collect::<Result<_>>()?,
         };
+        let tls = match (flags.tls_cert.as_ref().zip(flags.tls_key.as_ref()), &file.tls) {
+            (Some((cert, key)), _) => Some((located(cert, here)?, located(key, here)?)),
+            (None, Some(tls)) => Some((beside_config(&tls.cert)?, beside_config(&tls.key)?)),
+            (None, None) => None,
+        };
+        let path_prefix = file.path_prefix.as_ref().map_or("", |prefix| &prefix.0.0);
+        let public_url = file.public_url.clone().map(|url| url.0);
+        let site = Site::new(tls.is_some(), public_url, path_prefix, file.domain.as_ref().map(|domain| &*domain.0.0));
         let mut store = file.store_config();
         if let Some(key) = std::env::var_os("HOLDALL_MASTER_KEY").filter(|key| !key.is_empty()) {
             store.master_key = Some(key.into_string().ok().context("HOLDALL_MASTER_KEY is not UTF-8")?);
@@ -70,7 +78,8 @@ impl Settings {
                 .or(file.listen.map(|listen| listen.0))
                 .unwrap_or_else(|| DEFAULT_LISTEN.into()),
             allow_dirs,
-            public_url: file.public_url.map(|url| url.0),
+            site,
+            tls,
             allowed_hosts: file.allowed_hosts.into_iter().map(|host| host.0).collect(),
             allowed_origins: file.allowed_origins.into_iter().map(|origin| origin.0.0).collect(),
             store,

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
+use holdall_store::check_bucket_name;
 use holdall_store::units::{parse_duration, parse_size};
 use serde::de::{Deserialize, Deserializer, Error, Visitor};
 
@@ -72,62 +73,58 @@ fn credential(name: &str) -> Result<String, String> {
     Ok(value.trim_end_matches(['\r', '\n']).into())
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct BucketName(pub String);
+/// Declares a kind of value, with the function that reads it or says what is wrong.
+macro_rules! scalars {
+    ($($name:ident($inner:ty) = $read:expr;)*) => {$(
+        #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+        pub struct $name(pub $inner);
 
-impl FromStr for BucketName {
-    type Err = holdall_store::Error;
+        impl FromStr for $name {
+            type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        holdall_store::check_bucket_name(text).map(|()| Self(text.into()))
-    }
-}
-
-pub struct Origin(pub String);
-
-impl FromStr for Origin {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let origin = text.contains("://").then(|| Self(text.trim_end_matches('/').into()));
-        origin.ok_or_else(|| format!("{text:?} is not an origin. Write it with its scheme, as in https://{text}."))
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Flag(pub bool);
-
-impl FromStr for Flag {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text.to_ascii_lowercase().as_str() {
-            "true" | "yes" | "on" | "1" => Ok(Self(true)),
-            "false" | "no" | "off" | "0" => Ok(Self(false)),
-            _ => Err(format!("{text:?} is neither true nor false")),
+            fn from_str(text: &str) -> Result<Self, String> {
+                $read(text).map(Self).map_err(|error| error.to_string())
+            }
         }
+    )*};
+}
+
+scalars! {
+    BucketName(String) = |text| check_bucket_name(text).map(|()| String::from(text));
+    Domain(String) = domain;
+    Flag(bool) = flag;
+    Origin(String) = origin;
+    PathPrefix(String) = path_prefix;
+    Size(u64) = parse_size;
+    Span(Duration) = span;
+}
+
+fn domain(text: &str) -> Result<String, String> {
+    let plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '-'));
+    plain
+        .then(|| text.into())
+        .ok_or_else(|| format!("{text:?} is not a domain. Write it with no scheme or port, as in s3.example.com."))
+}
+
+fn flag(text: &str) -> Result<bool, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err(format!("{text:?} is neither true nor false")),
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Size(pub u64);
-
-impl FromStr for Size {
-    type Err = holdall_store::Error;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        parse_size(text).map(Self)
-    }
+fn origin(text: &str) -> Result<String, String> {
+    let origin = text.contains("://").then(|| text.trim_end_matches('/').into());
+    origin.ok_or_else(|| format!("{text:?} is not an origin. Write it with its scheme, as in https://{text}."))
 }
 
-#[derive(Clone, Copy)]
-pub struct Span(pub Duration);
+fn path_prefix(text: &str) -> Result<String, String> {
+    let plain = text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '/' | '.' | '-' | '_' | '~'));
+    plain.then(|| text.into()).ok_or_else(|| format!("{text:?} is not a plain path, such as /storage"))
+}
 
-impl FromStr for Span {
-    type Err = holdall_store::Error;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let for_ever = ["never", "forever", "none"].iter().any(|word| word.eq_ignore_ascii_case(text));
-        if for_ever { Ok(Self(Duration::ZERO)) } else { parse_duration(text).map(Self) }
-    }
+fn span(text: &str) -> holdall_store::Result<Duration> {
+    let for_ever = ["never", "forever", "none"].iter().any(|word| word.eq_ignore_ascii_case(text));
+    if for_ever { Ok(Duration::ZERO) } else { parse_duration(text) }
 }

@@ -2,7 +2,6 @@
 
 use std::net::IpAddr;
 
-use holdall_http::header_text;
 use holdall_store::{Code, Error, Result};
 use http::uri::Authority;
 use http::{HeaderMap, header};
@@ -16,8 +15,8 @@ pub struct Guard {
 
 impl Guard {
     pub fn new(settings: &Settings) -> Self {
-        let public = settings.public_url.as_ref();
-        let hosts = settings.allowed_hosts.iter().chain(public.map(|url| &url.authority));
+        let public = settings.site.public_url.as_ref();
+        let hosts = settings.allowed_hosts.iter().chain(public.map(|url| &url.authority)).chain(&settings.site.domain);
         let origins = settings.allowed_origins.iter().cloned();
         Self {
             hosts: hosts.filter_map(|host| host_of(host)).collect(),
@@ -25,8 +24,8 @@ impl Guard {
         }
     }
 
-    /// Returns the request's Host.
-    pub fn check<'h>(&self, headers: &'h HeaderMap) -> Result<&'h str> {
+    /// `host` is the request's, less any bucket.
+    pub fn check(&self, host: &str, headers: &HeaderMap) -> Result<()> {
         let refusal = |header: &str, value: &str, settings: &str| {
             Err(Error::new(
                 Code::AccessDenied,
@@ -34,7 +33,6 @@ impl Guard {
             )
             .with_hint(format!("If it should be, name it in the config under {settings}.")))
         };
-        let host = header_text(headers, header::HOST).unwrap_or_default();
         // DNS rebinding needs a name, so an address is always safe.
         if !host_of(host)
             .is_some_and(|name| name == "localhost" || address_of(&name).is_some() || self.hosts.contains(&name))
@@ -48,7 +46,7 @@ impl Guard {
                 return refusal("Origin", origin, "allowed_origins");
             }
         }
-        Ok(host)
+        Ok(())
     }
 }
 

@@ -3,11 +3,14 @@
 mod connections;
 mod guard;
 mod router;
+mod tls;
+mod wire;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use holdall_http::Site;
 use holdall_mcp::LinkBase;
 use holdall_store::Store;
 use tokio::net::{TcpListener, TcpSocket};
@@ -19,10 +22,11 @@ use router::Router;
 pub async fn serve(settings: Settings, no_auth: bool) -> Result<()> {
     let wanted = settings.listen_address()?;
     ensure!(
-        !no_auth || (wanted.ip().is_loopback() && settings.public_url.is_none()),
+        !no_auth || (wanted.ip().is_loopback() && settings.site.public_url.is_none()),
         "--no-auth works on loopback only, and with no public_url; others could otherwise read and change everything"
     );
     raise_open_file_limit();
+    let tls = settings.tls.as_ref().map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
     let store = settings.open_store().await?;
     let listener =
         listen(wanted).with_context(|| format!("cannot listen on {wanted} (--listen chooses another address)"))?;
@@ -35,26 +39,34 @@ pub async fn serve(settings: Settings, no_auth: bool) -> Result<()> {
     FolderLinks::start(store.clone(), settings.data.clone());
     eprintln!("{}", banner(&settings, address, &base, no_auth));
 
-    let router = Arc::new(Router::new(store, &settings, base, no_auth));
-    connections::serve(listener, move |request| router.clone().answer(request), stop).await;
+    let router = Arc::new(Router::new(store, &settings, no_auth));
+    connections::serve(listener, tls, move |request| router.clone().answer(request), stop).await;
     Ok(())
 }
 
 /// Serves links and nothing else, for as long as the process runs.
 pub async fn serve_links(listener: TcpListener, store: Store) {
-    connections::serve(listener, move |request| router::answer_link(store.clone(), request), std::future::pending())
-        .await;
+    connections::serve(
+        listener,
+        None,
+        move |request| router::answer_link(store.clone(), request),
+        std::future::pending(),
+    )
+    .await;
 }
 
 /// Where a server that listens on `address` is reached, as far as it can know.
 pub fn base_url(settings: &Settings, mut address: SocketAddr) -> LinkBase {
-    if let Some(public) = &settings.public_url {
-        return LinkBase { url: public.to_string(), this_machine_only: guard::is_loopback(&public.authority) };
-    }
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    LinkBase { url: format!("http://{address}"), this_machine_only: address.ip().is_loopback() }
+    link_base(&settings.site, &address.to_string())
+}
+
+/// Where links point, for a caller that reached us as `host`.
+fn link_base(site: &Site, host: &str) -> LinkBase {
+    let base = site.base(host);
+    LinkBase { url: base.to_string(), this_machine_only: guard::is_loopback(&base.authority) }
 }
 
 fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
@@ -82,11 +94,12 @@ fn banner(settings: &Settings, address: SocketAddr, base: &LinkBase, no_auth: bo
         None => format!("run: {}", command("key")),
     };
     format!(
-        "Holdall {} is listening on {address}\n  Data     {}\n  MCP      {}/mcp\n  Key      {key}\n  Connect  run: {}",
+        "Holdall {} is listening on {address}\n  Data     {}\n  MCP      {url}/mcp\n  S3       {url}, with the access key id {} and the key as its secret\n  Key      {key}\n  Connect  run: {}",
         env!("CARGO_PKG_VERSION"),
         settings.data.display(),
-        base.url,
+        settings.store.master_key_id,
         command("connect"),
+        url = base.url,
     )
 }
 

@@ -2,51 +2,63 @@
 
 use std::sync::Arc;
 
-use holdall_http::{Request, Response, ResponseBody, bearer_token, json_error, json_response, links, request_body};
-use holdall_mcp::{HttpEndpoint, LinkBase, Session};
+use holdall_http::{
+    Request, RequestId, Response, ResponseBody, Site, bearer_token, empty_response, header_text, json_error,
+    json_response, links, request_body, set_header,
+};
+use holdall_mcp::{HttpEndpoint, Session};
+use holdall_s3::{Arrival, S3};
 use holdall_store::{Caller, Code, Error, LINK_ROUTE, Result, Store};
 use http::{HeaderValue, StatusCode, header};
 use serde_json::json;
 
-use super::guard::{Guard, is_loopback};
+use super::guard::Guard;
 use crate::config::Settings;
 
 pub struct Router {
     store: Store,
+    site: Site,
     mcp: HttpEndpoint,
+    s3: S3,
     guard: Guard,
-    /// Set by `public_url`. Without it, links use the Host that the caller reached us by.
-    public_base: Option<Arc<LinkBase>>,
-    /// The path of `public_url`, which a proxy may or may not have stripped.
-    public_path: String,
     no_auth: bool,
 }
 
 impl Router {
-    pub fn new(store: Store, settings: &Settings, base: LinkBase, no_auth: bool) -> Self {
-        Self {
-            store,
-            mcp: HttpEndpoint::default(),
-            guard: Guard::new(settings),
-            public_base: settings.public_url.is_some().then(|| Arc::new(base)),
-            public_path: settings.public_url.as_ref().map(|url| url.path.clone()).unwrap_or_default(),
-            no_auth,
-        }
+    pub fn new(store: Store, settings: &Settings, no_auth: bool) -> Self {
+        let (site, guard) = (settings.site.clone(), Guard::new(settings));
+        Self { s3: S3::new(store.clone(), site.clone()), mcp: HttpEndpoint::default(), store, site, guard, no_auth }
     }
 
     pub async fn answer(self: Arc<Self>, request: Request) -> Response {
-        let uri = request.uri().clone();
-        let path =
-            uri.path().strip_prefix(&self.public_path).filter(|rest| rest.starts_with('/')).unwrap_or(uri.path());
-        let response = match path {
-            "/mcp" | "/mcp/" => self.mcp(request).await.unwrap_or_else(|error| json_error(&error)),
-            _ => open_routes(&self.store, path, request).await,
-        };
-        with_common_headers(response)
+        let id = RequestId::random();
+        finished(self.route(request, id).await.unwrap_or_else(|error| json_error(&error, id)), id)
+    }
+
+    async fn route(&self, request: Request, id: RequestId) -> Result<Response> {
+        let (uri, host) = (request.uri().clone(), header_text(request.headers(), header::HOST).unwrap_or_default());
+        let host_bucket = self.site.bucket_of_host(host);
+        // On a bucket's own host, every path is a key.
+        let route =
+            if host_bucket.is_some() { Some(uri.path()) } else { self.site.route(&self.store, uri.path()).await };
+        let Some(route) = route else { return Ok(empty_response(StatusCode::NOT_FOUND)) };
+        let is_ours = host_bucket.is_none();
+        if is_ours && is_open(route) {
+            return Ok(Box::pin(open_route(&self.store, route, request, id)).await);
+        }
+        let is_mcp = is_ours && matches!(route, "/mcp" | "/mcp/");
+        // A signature or a token already keeps a web page out, so S3 needs this only when it takes neither.
+        if is_mcp || self.no_auth {
+            self.guard
+                .check(host_bucket.as_ref().and(self.site.domain.as_deref()).unwrap_or(host), request.headers())?;
+        }
+        if is_mcp {
+            return Box::pin(self.mcp(request)).await;
+        }
+        Ok(self.s3.answer(Arrival { id, route, host_bucket, trusted: self.no_auth }, request).await)
     }
 
     async fn mcp(&self, request: Request) -> Result<Response> {
-        let host = self.guard.check(request.headers())?;
         let caller = match bearer_token(request.headers()) {
             _ if self.no_auth => Caller::owner(),
             Some(token) => self.store.authenticate(token)?,
@@ -55,8 +67,8 @@ impl Router {
                     .with_hint("Send the header `Authorization: Bearer KEY`. `holdall key` prints the master key."));
             }
         };
-        let by_host = || Arc::new(LinkBase { url: format!("http://{host}"), this_machine_only: is_loopback(host) });
-        let links = self.public_base.clone().unwrap_or_else(by_host);
+        let links =
+            Arc::new(super::link_base(&self.site, header_text(request.headers(), header::HOST).unwrap_or_default()));
         let session = Session { store: self.store.clone(), caller, links, local_files: None };
         Ok(self.mcp.handle(session, request).await.map(|body| ResponseBody(request_body(body))))
     }
@@ -64,22 +76,25 @@ impl Router {
 
 /// The whole of what a stdio process serves.
 pub async fn answer_link(store: Store, request: Request) -> Response {
-    let uri = request.uri().clone();
-    with_common_headers(open_routes(&store, uri.path(), request).await)
+    let (uri, id) = (request.uri().clone(), RequestId::random());
+    finished(open_route(&store, uri.path(), request, id).await, id)
 }
 
 /// The routes that need no key.
-async fn open_routes(store: &Store, path: &str, request: Request) -> Response {
-    match path {
+fn is_open(route: &str) -> bool {
+    matches!(route, "/health" | "/healthz") || route.starts_with("/_/") || route.starts_with("/.well-known/")
+}
+
+async fn open_route(store: &Store, route: &str, request: Request, id: RequestId) -> Response {
+    match route {
         "/health" | "/healthz" => json_response(StatusCode::OK, &json!({"status": "ok"})),
-        _ if path.starts_with(LINK_ROUTE) => links::serve(store, path, request).await,
-        _ => json_error(
-            &Error::new(Code::NoSuchKey, "there is nothing at this path").with_hint("`holdall serve` has MCP at /mcp."),
-        ),
+        _ if route.starts_with(LINK_ROUTE) => links::serve(store, route, request, id).await,
+        _ => json_error(&Error::new(Code::NoSuchKey, "there is nothing at this path"), id),
     }
 }
 
-fn with_common_headers(mut response: Response) -> Response {
+fn finished(mut response: Response, id: RequestId) -> Response {
     response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    set_header(response.headers_mut(), "x-request-id", &id.to_string());
     response
 }
