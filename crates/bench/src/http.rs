@@ -65,7 +65,14 @@ impl Connection {
         let length = head.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
         match length.map(|header| String::from_utf8_lossy(header.value).parse()).transpose()? {
             _ if method == "HEAD" || status == 204 => {}
-            Some(length) => self.read(length, &mut take).await?,
+            Some(length) => {
+                // Garage sends a head and a body apart, and holds the body for 40 ms unless we acknowledge the head.
+                #[cfg(target_os = "linux")]
+                if length > 0 && self.stream.buffer().is_empty() {
+                    self.stream.get_ref().set_quickack(true)?;
+                }
+                self.read(length, &mut take).await?;
+            }
             None => self.read_chunks(&mut take).await?,
         }
         ensure!((200..300).contains(&status), "{method} got status {status}");

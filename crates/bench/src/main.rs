@@ -8,7 +8,10 @@ mod library;
 mod links;
 mod mcp;
 mod measure;
+mod peers;
 mod process;
+mod s3;
+mod signing;
 mod transfer;
 
 use std::path::PathBuf;
@@ -19,11 +22,13 @@ use tempfile::TempDir;
 
 type Section = for<'a> fn(&'a Bench) -> LocalBoxFuture<'a, Result<()>>;
 
-const SECTIONS: [(&str, Section); 4] = [
+const SECTIONS: [(&str, Section); 6] = [
     ("library", |bench| Box::pin(library::run(bench))),
     ("stdio", |bench| Box::pin(mcp::over_stdio(bench))),
     ("mcp", |bench| Box::pin(mcp::over_http(bench))),
     ("links", |bench| Box::pin(links::run(bench))),
+    ("s3", |bench| Box::pin(s3::alone(bench))),
+    ("peers", |bench| Box::pin(s3::beside_peers(bench))),
 ];
 
 pub struct Bench {
@@ -51,7 +56,8 @@ async fn main() -> Result<()> {
     }
     let bench = Bench { release: std::env::current_exe()?.with_file_name("") };
     for (name, run) in SECTIONS {
-        if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
+        // `peers` holds all of `s3`.
+        if (chosen.is_empty() && name != "s3") || chosen.iter().any(|chosen| chosen == name) {
             println!("\n## {name}\n");
             run(&bench).await?;
         }
