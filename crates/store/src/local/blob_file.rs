@@ -1,5 +1,6 @@
-//! The format of a blob file: the bytes, a little-endian CRC-32C of each 64 KiB of them, and zeros up to a multiple
-//! of 4 KiB. The CRCs let a read of any range prove itself without hashing the whole blob.
+//! The format of a blob file: the bytes, then a little-endian CRC-32C of each 64 KiB of them.
+//!
+//! The CRCs let a read of any range prove itself without hashing the whole blob.
 
 use std::io;
 use std::ops::Range;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use crc_fast::crc32_iscsi as crc32c;
 
-use super::buffer::{ALIGNMENT, Buffer, CAPACITY};
+use super::buffer::{Buffer, CAPACITY};
 use super::vault::{FileReader, FileWriter, StagedFile, Wait};
 use crate::{Code, Error, Result};
 
@@ -27,32 +28,17 @@ impl BlobWriter {
         Self { file, staged, crcs: Vec::new() }
     }
 
-    /// Writes a full buffer.
-    pub fn write(&mut self, buffer: &[u8]) -> io::Result<()> {
-        self.note_crcs(buffer);
-        self.file.write(buffer)
+    /// Every write but the last must be of whole blocks.
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.crcs.extend(bytes.chunks(BLOCK).flat_map(|block| crc32c(block).to_le_bytes()));
+        self.file.write(bytes)
     }
 
-    /// Writes the last buffer and the CRCs, and syncs.
-    pub fn finish(mut self, mut last: Buffer) -> io::Result<StagedFile> {
-        self.note_crcs(&last);
-        let unpadded = last.len() + self.crcs.len();
-        self.crcs.resize(unpadded.next_multiple_of(ALIGNMENT) - last.len(), 0);
-        let mut trailer = &self.crcs[..];
-        loop {
-            trailer = last.fill(trailer);
-            self.file.write(&last)?;
-            if trailer.is_empty() {
-                break;
-            }
-            last = Buffer::empty();
-        }
+    /// Writes the CRCs, and syncs.
+    pub fn finish(mut self) -> io::Result<StagedFile> {
+        self.file.write(&self.crcs)?;
         self.file.finish()?;
         Ok(self.staged)
-    }
-
-    fn note_crcs(&mut self, bytes: &[u8]) {
-        self.crcs.extend(bytes.chunks(BLOCK).flat_map(|block| crc32c(block).to_le_bytes()));
     }
 }
 

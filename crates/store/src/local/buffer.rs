@@ -8,18 +8,14 @@ use parking_lot::Mutex;
 /// Large enough to pay for a system call and a change of thread, small enough to stay in the processor's cache.
 pub(super) const CAPACITY: usize = 256 << 10;
 
-/// Writes that bypass the page cache need their memory, offset and length to be multiples of this.
-pub(super) const ALIGNMENT: usize = 4096;
-
 /// The most buffers that an idle process keeps.
 const POOL_LIMIT: usize = 64;
 
 static POOL: Mutex<Vec<Box<[u8]>>> = Mutex::new(Vec::new());
 
-/// Up to [`CAPACITY`] aligned bytes.
+/// Up to [`CAPACITY`] bytes.
 pub(super) struct Buffer {
     memory: Box<[u8]>,
-    start: usize,
     length: usize,
 }
 
@@ -31,14 +27,13 @@ impl Buffer {
     /// `length` bytes that are left over from the buffer's last use.
     pub fn to_overwrite(length: usize) -> Self {
         let pooled = POOL.lock().pop();
-        let memory = pooled.unwrap_or_else(|| vec![0; CAPACITY + ALIGNMENT].into());
-        Self { start: memory.as_ptr().addr().wrapping_neg() % ALIGNMENT, memory, length }
+        Self { memory: pooled.unwrap_or_else(|| vec![0; CAPACITY].into()), length }
     }
 
     /// Takes as much of `bytes` as fits, and returns the rest.
     pub fn fill<'b>(&mut self, bytes: &'b [u8]) -> &'b [u8] {
         let (taken, rest) = bytes.split_at(bytes.len().min(CAPACITY - self.length));
-        self.memory[self.start + self.length..][..taken.len()].copy_from_slice(taken);
+        self.memory[self.length..][..taken.len()].copy_from_slice(taken);
         self.length += taken.len();
         rest
     }
@@ -53,13 +48,13 @@ impl Deref for Buffer {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.memory[self.start..][..self.length]
+        &self.memory[..self.length]
     }
 }
 
 impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.memory[self.start..][..self.length]
+        &mut self.memory[..self.length]
     }
 }
 

@@ -67,7 +67,7 @@ async fn write_file(vault: Arc<dyn Vault>, mut body: Body) -> Result<NewBlob> {
     let (mut md5, file) = (md5.finish().await?, file.finish().await?);
     spawn_blocking(move || {
         md5.update(&buffer);
-        file.finish(buffer, md5.finalize())
+        file.finish(&buffer, md5.finalize())
     })
     .await?
 }
@@ -90,9 +90,9 @@ impl Sink {
         Ok(self.writer.insert(writer).write(bytes)?)
     }
 
-    fn finish(mut self, last: Buffer, md5: [u8; 16]) -> Result<NewBlob> {
-        self.hasher.update(&last);
-        let place = Place::File(Arc::new(self.take_writer()?.finish(last)?));
+    fn finish(mut self, last: &[u8], md5: [u8; 16]) -> Result<NewBlob> {
+        self.write(last)?;
+        let place = Place::File(Arc::new(self.take_writer()?.finish()?));
         Ok(NewBlob { hash: self.hasher.finalize(), md5, size: self.hasher.count(), place })
     }
 }

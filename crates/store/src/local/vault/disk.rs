@@ -15,6 +15,8 @@ use crate::folder;
 /// A sweep locks this to remove anything. So a shared lock on it keeps every blob file in place, as for a backup.
 const COLLECT_LOCK: &str = "collect.lock";
 
+const FLUSH_STEP: u64 = 4 << 20;
+
 pub(in crate::local) struct DiskVault {
     root: PathBuf,
     /// The shelf being filled and the files started on it. A process that writes nothing large never leases one.
@@ -57,11 +59,7 @@ impl Vault for DiskVault {
         let (shelf, number) = self.next_place()?;
         let name = format!("{}/{number}", shelf.name);
         let file = folder::private_file().create_new(true).open(self.blob_path(&name))?;
-        // Filling the page cache is slower than the disk, and leaves the whole wait to the sync. A file system that
-        // cannot bypass its cache says so, and gets ordinary writes.
-        #[cfg(target_os = "linux")]
-        let _ = rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::DIRECT);
-        let writer = Writer { file, shelf: shelf.clone() };
+        let writer = Writer { file, shelf: shelf.clone(), written: 0, flushing: 0 };
         Ok((StagedFile::new(name, self, Box::new(shelf)), Box::new(writer)))
     }
 
@@ -109,11 +107,20 @@ impl Vault for DiskVault {
 struct Writer {
     file: File,
     shelf: Arc<Shelf>,
+    written: u64,
+    /// How much of it the system has been asked to start writing out.
+    flushing: u64,
 }
 
 impl FileWriter for Writer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.file.write_all(bytes)
+        self.file.write_all(bytes)?;
+        self.written += bytes.len() as u64;
+        if self.written - self.flushing >= FLUSH_STEP {
+            start_flushing(&self.file, self.flushing);
+            self.flushing = self.written;
+        }
+        Ok(())
     }
 
     fn finish(&mut self) -> io::Result<()> {
@@ -122,6 +129,16 @@ impl FileWriter for Writer {
         folder::sync_dir(&self.shelf.directory)
     }
 }
+
+/// Lets the disk work while the rest of an upload arrives, instead of all at once in the last sync. On pages that have
+/// just been written, this advice starts their write-out and leaves them in the cache for the first reader.
+#[cfg(target_os = "linux")]
+fn start_flushing(file: &File, from: u64) {
+    let _ = rustix::fs::fadvise(file, from, None, rustix::fs::Advice::DontNeed);
+}
+
+#[cfg(not(target_os = "linux"))]
+fn start_flushing(_: &File, _: u64) {}
 
 impl FileReader for File {
     fn read_at(&self, buffer: &mut [u8], offset: u64, wait: Wait) -> io::Result<()> {

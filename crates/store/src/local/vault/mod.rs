@@ -39,7 +39,6 @@ pub(super) trait Vault: Send + Sync {
 }
 
 pub(super) trait FileWriter: Send {
-    /// `bytes` are aligned, in address and in length.
     fn write(&mut self, bytes: &[u8]) -> io::Result<()>;
 
     /// Makes the file and its name durable.
