@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from make_archive import REPOSITORY
 BINARY = Path(os.environ.get("HOLDALL_BIN", REPOSITORY / "target/debug/holdall")).resolve()
 MASTER_KEY = "master-key-for-the-client-tests"
 PNG = REPOSITORY / "tests/clients/picture.png"
+AWKWARD_NAMES = ["日本 語.txt", "a+b=c&d.txt", "100% #1?.txt", "%2F%20.txt", '<it\'s> "(a)" [b]~;,@$!*.txt']
 
 PATIENCE = 300
 """Seconds after which a wait counts as a hang."""
@@ -73,7 +75,7 @@ class Folder:
             address = log.read_text(encoding="utf-8").partition("\n")[0].rpartition(" ")[2]
             if not address.startswith("127.0.0.1:"):
                 raise RuntimeError("the server did not start; its output is under captured stdout")
-            yield Server(process, f"http://{address}")
+            yield Server(process, f"{'https' if '--tls-cert' in flags else 'http'}://{address}")
         finally:
             process.kill()
             process.wait()
@@ -96,6 +98,23 @@ def rust_sources() -> dict[str, str]:
     """This repository's Rust source, by relative path."""
     paths = REPOSITORY.glob("crates/**/*.rs")
     return {path.relative_to(REPOSITORY).as_posix(): path.read_bytes().decode() for path in paths}
+
+
+def make_tree(root: Path, large: File) -> None:
+    """Fills `root` with this repository's crates, files with awkward names, an empty one and `large.tar`."""
+    shutil.copytree(REPOSITORY / "crates", root / "crates")
+    for name in AWKWARD_NAMES:
+        (root / name).write_text(name, encoding="utf-8")
+    (root / "empty").touch()
+    (root / "large.tar").hardlink_to(large.path)
+    # S3 keeps whole seconds, so a file written in the second of its upload would look newer than its object.
+    for path in root.rglob("*"):
+        os.utime(path, (1_700_000_000, 1_700_000_000))
+
+
+def digests(root: Path) -> dict[str, str]:
+    """The SHA-256 of each file under `root`, by relative path."""
+    return {path.relative_to(root).as_posix(): File.at(path).sha256 for path in root.rglob("*") if path.is_file()}
 
 
 def upload(url: str, path: Path) -> None:
