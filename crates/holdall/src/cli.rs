@@ -41,6 +41,20 @@ pub enum Command {
     },
     /// Print the master key
     Key,
+    /// Bring over another system's data, which is only read. It can be run again
+    #[command(subcommand)]
+    Import(Import),
+}
+
+#[derive(Subcommand)]
+pub enum Import {
+    /// The folder of one of MCPG's file_system content stores. Its mcpg-resource:// URIs keep working
+    Mcpg {
+        dir: PathBuf,
+        /// The content store to fill [default: the config's default]
+        #[arg(long, value_name = "ID")]
+        into: Option<String>,
+    },
 }
 
 /// A flag beats its variable, which beats the config file.

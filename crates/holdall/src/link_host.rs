@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use holdall_mcp::{LinkBase, LinkHost};
-use holdall_store::{Error, Result, Store, folder};
+use holdall_store::{Error, Reach, Result, Store, folder};
 
 use crate::server;
 
@@ -31,7 +31,7 @@ pub struct Announcement {
 }
 
 impl Announcement {
-    pub fn make(data: &Path, base: &LinkBase, master_key: &str) -> io::Result<Self> {
+    pub fn make(data: &Path, base: &LinkBase, master_key: &str, mounts: &[&str]) -> io::Result<Self> {
         let (servers, name) = (data.join("servers"), folder::random_hex::<8>());
         folder::create_dir(&servers)?;
         // The address is in a file of its own, because Windows lets nobody read a locked one.
@@ -42,7 +42,7 @@ impl Announcement {
         folder::replace_file(
             &servers,
             &format!("{name}.url"),
-            &format!("{reach} {} {}", fingerprint(master_key), base.url),
+            &format!("{reach} {} {} {}", fingerprint(master_key), base.url, mounts.join(",")),
         )?;
         // Looking clears away what killed servers left.
         running_server(data)?;
@@ -69,6 +69,8 @@ fn fingerprint(master_key: &str) -> String {
 pub struct RunningServer {
     pub base: LinkBase,
     key_fingerprint: String,
+    /// The buckets that it reaches through its config.
+    mounts: Vec<String>,
 }
 
 impl RunningServer {
@@ -90,9 +92,13 @@ pub fn running_server(data: &Path) -> io::Result<Option<RunningServer>> {
         let lock_path = path.with_extension("lock");
         if File::open(&lock_path).ok().is_none_or(|lock| lock.try_lock_shared().is_ok()) {
             withdraw(&lock_path);
-        } else if let [reach, key_fingerprint, url] = text.split(' ').collect::<Vec<_>>()[..] {
+        } else if let [reach, key_fingerprint, url, mounts] = text.split(' ').collect::<Vec<_>>()[..] {
             let base = LinkBase { url: url.into(), this_machine_only: reach == "local" };
-            running.push(RunningServer { base, key_fingerprint: key_fingerprint.into() });
+            running.push(RunningServer {
+                base,
+                key_fingerprint: key_fingerprint.into(),
+                mounts: mounts.split(',').map(String::from).collect(),
+            });
         }
     }
     Ok(running.into_iter().min_by_key(|server| server.base.this_machine_only))
@@ -134,12 +140,17 @@ impl FolderLinks {
 #[async_trait]
 impl LinkHost for FolderLinks {
     async fn base_url(&self, bucket: &str) -> Result<LinkBase> {
-        let (ports, shared) = (self.0.clone(), self.0.store.is_in_folder(bucket));
+        let (ports, bucket) = (self.0.clone(), bucket.to_owned());
         let find = move || {
-            let port = match running_server(&ports.data)? {
-                _ if !shared => ports.own_port()?,
-                Some(server) => return Ok(server.base),
-                None => ports.folder_port()?,
+            let port = match (ports.store.reach(&bucket), running_server(&ports.data)?) {
+                (Reach::Folder, Some(server)) => return Ok(server.base),
+                (Reach::Config, Some(server)) if server.mounts.contains(&bucket) => return Ok(server.base),
+                (Reach::Folder, None) => ports.folder_port()?,
+                // Another process on the folder's port may not have this mount.
+                (Reach::Config, _) => Some(ports.folder_port()?)
+                    .filter(|_| ports.serves_folder_port())
+                    .map_or_else(|| ports.own_port(), Ok)?,
+                (Reach::Process, _) => ports.own_port()?,
             };
             io::Result::Ok(LinkBase { url: format!("http://127.0.0.1:{port}"), this_machine_only: true })
         };

@@ -3,6 +3,7 @@
 mod cli;
 mod config;
 mod connect;
+mod import;
 mod link_host;
 mod server;
 mod stdio;
@@ -16,7 +17,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use cli::{Cli, Command};
+use cli::{Cli, Command, Import};
 use config::Settings;
 
 fn main() -> ExitCode {
@@ -48,6 +49,9 @@ fn run(cli: Cli) -> Result<()> {
             Command::Serve { no_auth } => server::serve(settings, no_auth).await,
             Command::Stdio => stdio::serve(settings).await,
             Command::Connect { client, http } => print(&connect::instructions(client, http, &settings).await?),
+            Command::Import(Import::Mcpg { dir, into }) => {
+                print(&import::mcpg(&settings, &dir, into.as_deref()).await?)
+            }
             Command::Key => print(&connect::master_key(&settings).await?),
         }
     }))?;

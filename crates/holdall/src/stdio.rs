@@ -18,6 +18,7 @@ pub async fn serve(settings: Settings) -> Result<()> {
         [Some(settings.data.clone()), settings.config_file, settings.tls.map(|(_, key)| key), credentials]
             .into_iter()
             .flatten()
+            .chain(settings.content_folders)
             .collect();
     let local_files =
         (!settings.allow_dirs.is_empty()).then(|| LocalFiles::new(&settings.allow_dirs, &ours)).transpose()?;

@@ -11,8 +11,7 @@ use cap_std::fs::{Dir, OpenOptions};
 use futures_util::StreamExt;
 use holdall_store::{Body, Code, Error, Result, folder};
 use percent_encoding::percent_decode_str;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio_util::io::ReaderStream;
+use tokio::io::AsyncWriteExt;
 
 pub struct LocalFiles {
     allowed: Vec<(PathBuf, Arc<Dir>)>,
@@ -107,10 +106,8 @@ impl LocalPath {
                 .with_hint("Copy one file at a time."));
         }
         let file = self.root.open(&self.relative).map_err(|error| self.failure(error))?.into_std();
-        // A log that grows meanwhile is copied as it was. A file that shrinks fails the copy.
         let length = file.metadata()?.len();
-        let chunks = ReaderStream::with_capacity(tokio::fs::File::from_std(file).take(length), 256 << 10);
-        Ok(Body::from_stream(chunks.map(|chunk| Ok(chunk?)), Some(length)))
+        Ok(Body::from_file(file.into(), length))
     }
 
     /// Writes beside the file and renames, so that an interrupted copy leaves the old one whole.

@@ -120,6 +120,10 @@ impl Caller {
         self.key().map(|key| key.secret.as_str())
     }
 
+    pub(crate) fn tenant(&self) -> Option<&str> {
+        self.key()?.tenant.as_deref()
+    }
+
     pub fn is_anonymous(&self) -> bool {
         matches!(self.0, Identity::Anonymous)
     }
@@ -190,7 +194,7 @@ pub(crate) struct Keyring {
 
 impl Keyring {
     pub fn new(master_id: String, master_secret: String, keys: Vec<KeyConfig>) -> Result<Self> {
-        let master = KeyConfig { id: master_id, secret: master_secret, read: Vec::new(), write: Vec::new() };
+        let master = KeyConfig { id: master_id, secret: master_secret, ..KeyConfig::default() };
         let mut ring = Self { by_id: HashMap::new(), by_token: Vec::new() };
         ring.add(master, true)?;
         for key in &keys {

@@ -6,6 +6,8 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use futures_util::stream::{BoxStream, Stream, StreamExt};
 use parking_lot::Mutex;
+use tokio::io::AsyncReadExt;
+use tokio_util::io::ReaderStream;
 
 use crate::{Code, Error, Result};
 
@@ -25,6 +27,12 @@ pub struct Body {
 impl Body {
     pub fn from_stream(stream: impl Stream<Item = Result<Bytes>> + Send + 'static, length: Option<u64>) -> Self {
         Self { head: Bytes::new(), rest: Some(Mutex::new(stream.boxed())), rest_length: length }
+    }
+
+    /// The next `length` bytes of a file. One that has grown is read as it was, and one that has shrunk is an error.
+    pub fn from_file(file: tokio::fs::File, length: u64) -> Self {
+        let chunks = ReaderStream::with_capacity(AsyncReadExt::take(file, length), 256 << 10);
+        Self::from_stream(chunks.map(|chunk| Ok(chunk?)), Some(length))
     }
 
     /// How many bytes are left, if that is known.

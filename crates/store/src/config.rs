@@ -3,10 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::content::Provider;
 use crate::{Backend, Clock, Grant};
 
 /// Where a name with no slash lies.
 pub const DEFAULT_BUCKET: &str = "files";
+
+/// The content store that exists with no config. Its items stay for a day, and are never evicted earlier.
+pub const DEFAULT_CONTENT_STORE: &str = "results";
 
 #[derive(Clone)]
 pub struct Config {
@@ -17,6 +21,10 @@ pub struct Config {
     pub keys: Vec<KeyConfig>,
     /// Created if missing. Other buckets in the same folder stay usable, with no limits.
     pub buckets: Vec<BucketConfig>,
+    pub content_stores: Vec<ContentConfig>,
+    pub default_content_store: String,
+    /// Other servers with this config must be able to stand in for this one, so nothing may be kept on this host.
+    pub replicas: bool,
     /// The time between background sweeps. With `None`, only [`Store::sweep`](crate::Store::sweep) frees space.
     pub sweep_interval: Option<Duration>,
     pub clock: Clock,
@@ -29,20 +37,39 @@ impl Default for Config {
             master_key_id: "master".into(),
             keys: Vec::new(),
             buckets: vec![BucketConfig::named(DEFAULT_BUCKET)],
+            content_stores: vec![ContentConfig {
+                id: DEFAULT_CONTENT_STORE.into(),
+                provider: None,
+                ttl: Some(Duration::from_secs(24 * 3600)),
+            }],
+            default_content_store: DEFAULT_CONTENT_STORE.into(),
+            replicas: false,
             sweep_interval: Some(Duration::from_secs(5)),
             clock: Clock::default(),
         }
     }
 }
 
-/// A bearer token and S3 key in one.
 #[derive(Clone)]
+pub struct ContentConfig {
+    /// The name of the bucket that it appears as.
+    pub id: String,
+    /// `None` is the store's own folder or memory, with no cap.
+    pub provider: Option<Provider>,
+    /// How long an item lives unless its put says otherwise.
+    pub ttl: Option<Duration>,
+}
+
+/// A bearer token and S3 key in one.
+#[derive(Clone, Default)]
 pub struct KeyConfig {
     pub id: String,
     pub secret: String,
     pub read: Vec<Grant>,
     /// Writing includes deleting, but not reading. Appending, and a condition on the content, need both.
     pub write: Vec<Grant>,
+    /// Keys of one tenant may read what each other put in a content store.
+    pub tenant: Option<String>,
 }
 
 #[derive(Clone, Default)]

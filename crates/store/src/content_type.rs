@@ -32,7 +32,12 @@ pub fn detect(key: &str, head: &[u8]) -> &'static str {
     }
 }
 
-pub(crate) fn by_extension(key: &str) -> Option<&'static str> {
+/// For an object whose bytes cannot be seen yet.
+pub fn by_name(key: &str) -> &'static str {
+    by_extension(key).unwrap_or(BINARY)
+}
+
+fn by_extension(key: &str) -> Option<&'static str> {
     let (_, extension) = key.rsplit('/').next()?.rsplit_once('.')?;
     match extension.to_ascii_lowercase().as_str() {
         "jsonl" | "ndjson" => Some("application/x-ndjson"),

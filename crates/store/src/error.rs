@@ -67,6 +67,8 @@ codes! {
     NoSuchVersion = 404,
     NotImplemented = 501,
     PreconditionFailed = 412,
+    /// A remote bucket's service will not do what Holdall asks of it. Its config or its credentials are wrong.
+    RemoteRefused = 502,
     RequestTimeTooSkewed = 403,
     RequestTimeout = 400,
     /// Worth trying again.

@@ -1,7 +1,8 @@
 //! Holdall's object store, for programs that embed it.
 //!
 //! A [`Store`] decides who may do what and applies each bucket's limits. It keeps objects in a [`Backend`]: the
-//! built-in [`Local`] one, on disk or in memory, or any other that a bucket mounts.
+//! built-in [`Local`] one, on disk or in memory, or any other that a bucket mounts. The [`content`]
+//! module stores results under ids of its own making.
 //!
 //! ```
 //! use holdall_store::{Caller, Config, ReadOptions, Store, WriteOptions};
@@ -25,6 +26,7 @@ mod backend;
 mod body;
 mod checksum;
 mod config;
+pub mod content;
 pub mod content_type;
 mod error;
 pub mod folder;
@@ -39,10 +41,10 @@ pub use access::{Caller, Grant};
 pub use backend::*;
 pub use body::Body;
 pub use checksum::{Algorithm, Checksum, ChecksumScope, Hasher};
-pub use config::{BucketConfig, Config, DEFAULT_BUCKET, KeyConfig, Storage};
+pub use config::{BucketConfig, Config, ContentConfig, DEFAULT_BUCKET, DEFAULT_CONTENT_STORE, KeyConfig, Storage};
 pub use error::{Code, Error, Result};
-pub use link::{LINK_ROUTE, Link, LinkAction, LinkRequest, MAX_LINK_LIFETIME};
+pub use link::{LINK_ROUTE, Link, LinkAction, LinkAddress, LinkRequest, MAX_LINK_LIFETIME};
 pub use local::{INLINE_LIMIT, Local};
 pub use reference::{MAX_KEY_BYTES, ObjectRef, PATH_ESCAPES, Prefix, check_bucket_name};
-pub use store::{Bucket, Store};
+pub use store::{Bucket, Reach, Store};
 pub use time::{Clock, Timestamp};

@@ -9,7 +9,8 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use subtle::ConstantTimeEq;
 
-use crate::{Code, Error, ObjectRef, Result, Storage, Timestamp};
+use crate::units::format_duration;
+use crate::{Code, Error, ObjectRef, Reach, Result, Timestamp};
 
 pub const LINK_ROUTE: &str = "/_/l/";
 pub const MAX_LINK_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -43,9 +44,27 @@ pub struct Link {
     pub(crate) signer: Option<String>,
 }
 
+/// Where a link is used.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LinkAddress {
+    /// It goes after the address of any server on this store.
+    Path(String),
+    /// A presigned URL of the remote storage itself, so that the bytes do not pass through Holdall.
+    Remote(String),
+}
+
+/// A lifetime is refused, never shortened.
+pub(crate) fn check_lifetime(lifetime: Duration) -> Result<()> {
+    if (Duration::from_secs(1)..=MAX_LINK_LIFETIME).contains(&lifetime) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("a link cannot last {}", format_duration(lifetime)))
+        .with_hint("Choose from 1 second to 7 days."))
+}
+
 impl Link {
-    /// `storage` is the kind that holds the bucket. A process whose config puts that name elsewhere must refuse the link.
-    pub(crate) fn sign(&self, secret: &str, storage: &Storage) -> String {
+    /// `reach` is the bucket's. A process whose config puts that name elsewhere must refuse the link.
+    pub(crate) fn sign(&self, secret: &str, reach: Reach) -> String {
         let mut token = Vec::new();
         push_number(&mut token, self.expires.seconds().unsigned_abs());
         push_text(&mut token, self.signer.as_deref());
@@ -60,7 +79,7 @@ impl Link {
                 push_number(&mut token, ttl.map_or(0, |ttl| u64::try_from(ttl.as_millis()).unwrap_or(u64::MAX)));
             }
         }
-        token.extend(signature(secret, &token, &self.object, storage));
+        token.extend(signature(secret, &token, &self.object, reach));
         format!("{LINK_ROUTE}{}/{}", URL_SAFE_NO_PAD.encode(token), self.object.url_path())
     }
 
@@ -68,7 +87,7 @@ impl Link {
     pub(crate) fn verify<'s>(
         path: &str,
         secret_of: impl FnOnce(Option<&str>) -> Option<&'s str>,
-        storage_of: impl FnOnce(&str) -> &'s Storage,
+        reach_of: impl FnOnce(&str) -> Reach,
     ) -> Result<Self> {
         let verified = || {
             let (token, name) = path.strip_prefix(LINK_ROUTE)?.split_once('/')?;
@@ -76,7 +95,7 @@ impl Link {
             let (terms, signed) = token.split_last_chunk::<SIGNATURE_BYTES>()?;
             let link = Self::read(terms, ObjectRef::from_url_path(name).ok()?)?;
             let expected =
-                signature(secret_of(link.signer.as_deref())?, terms, &link.object, storage_of(link.object.bucket()));
+                signature(secret_of(link.signer.as_deref())?, terms, &link.object, reach_of(link.object.bucket()));
             bool::from(expected.ct_eq(signed)).then_some(link)
         };
         verified().ok_or_else(|| {
@@ -100,15 +119,15 @@ impl Link {
     }
 }
 
-fn signature(secret: &str, terms: &[u8], object: &ObjectRef, storage: &Storage) -> [u8; SIGNATURE_BYTES] {
-    let storage = match storage {
-        Storage::Home => b"h",
-        Storage::Memory => b"m",
-        Storage::Mount(_) => b"r",
+fn signature(secret: &str, terms: &[u8], object: &ObjectRef, reach: Reach) -> [u8; SIGNATURE_BYTES] {
+    let reach = match reach {
+        Reach::Folder => b"h",
+        Reach::Process => b"m",
+        Reach::Config => b"r",
     };
     let mut hasher = blake3::Hasher::new_keyed(&blake3::derive_key("holdall 2027-01 link", secret.as_bytes()));
     // The terms say where they end, so they and the name cannot be divided in another way.
-    hasher.update(storage).update(terms).update(object.to_string().as_bytes());
+    hasher.update(reach).update(terms).update(object.to_string().as_bytes());
     let mut signature = [0; SIGNATURE_BYTES];
     hasher.finalize_xof().fill(&mut signature);
     signature

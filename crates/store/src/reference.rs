@@ -86,7 +86,7 @@ pub struct Prefix {
 
 impl Prefix {
     /// Reads any spelling of a reference. A name with no slash lies in the default bucket unless it names a bucket.
-    pub(crate) fn parse(text: &str, names_bucket: bool) -> Result<Self> {
+    pub(crate) fn parse(text: &str, names_bucket: bool, default_store: &str) -> Result<Self> {
         let wrong = |what: &str| {
             let shown: String = text.chars().take(200).collect();
             Error::invalid(format!("{shown:?} {what}"))
@@ -97,6 +97,11 @@ impl Prefix {
             Some((scheme, path)) if scheme.eq_ignore_ascii_case("holdall") => decode(path)?,
             // As with the AWS CLI, an `s3://` key is not percent-encoded.
             Some((scheme, path)) if scheme.eq_ignore_ascii_case("s3") => path.into(),
+            // MCPG leaves out its default provider, and escapes nothing. An id may hold a slash after its colon.
+            Some((scheme, id)) if scheme.eq_ignore_ascii_case("mcpg-resource") => match id.split_once('/') {
+                Some((provider, _)) if !provider.is_empty() && !provider.contains(':') => id.into(),
+                _ => format!("{default_store}/{id}").into(),
+            },
             Some((scheme, _)) if scheme.eq_ignore_ascii_case("file") => {
                 return Err(wrong("is a local file, which must be copied into the store first"));
             }
@@ -145,7 +150,7 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<String> {
-        Prefix::parse(text, text == "uploads").map(|prefix| prefix.to_string())
+        Prefix::parse(text, text == "uploads", "media").map(|prefix| prefix.to_string())
     }
 
     #[test]
@@ -155,6 +160,8 @@ mod tests {
             ("uploads", "uploads/"),
             ("uploads/a//b", "uploads/a//b"),
             ("holdall://files/a%20b%25.txt", "files/a b%.txt"),
+            ("mcpg-resource://alias:s:a/b", "media/alias:s:a/b"),
+            ("mcpg-resource://other/hash:00", "other/hash:00"),
             ("S3://files/a%20b", "files/a%20b"),
             ("files/https://example.com", "files/https://example.com"),
         ];

@@ -1,7 +1,7 @@
 //! The YAML file, and its translation into the store's config. `docs/configuration.md` describes each field.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
 use super::scalar::{BucketName, Domain, Flag, Origin, Parsed, PathPrefix, Size, Span, Text};
+use super::storage::{BucketStorage, ContentBlock};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -29,6 +30,8 @@ pub struct ConfigFile {
     pub allowed_hosts: Vec<Text>,
     pub allowed_origins: Vec<Parsed<Origin>>,
     cleanup_interval: Option<Parsed<Span>>,
+    replicas: Option<Parsed<Flag>>,
+    storage: Option<ContentBlock>,
     keys: Vec<KeyEntry>,
     buckets: BTreeMap<Parsed<BucketName>, Option<BucketEntry>>,
     // hybrids3 locks each object. Holdall does not, so these are checked and have no effect.
@@ -52,6 +55,7 @@ pub struct TlsEntry {
 struct KeyEntry {
     id: Text,
     secret: Text,
+    tenant: Option<Text>,
     #[serde(default)]
     read: Vec<Parsed<Grant>>,
     #[serde(default)]
@@ -68,21 +72,7 @@ struct BucketEntry {
     max_file_size: Option<Parsed<Size>>,
     versioning: Option<Parsed<Flag>>,
     version_ttl: Option<Parsed<Span>>,
-    storage: Option<StorageEntry>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct StorageEntry {
-    kind: StorageKind,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum StorageKind {
-    Disk,
-    #[serde(alias = "in_process")]
-    Memory,
+    storage: Option<BucketStorage>,
 }
 
 impl ConfigFile {
@@ -100,7 +90,8 @@ impl ConfigFile {
         Ok(parsed.unwrap_or_default())
     }
 
-    pub fn store_config(&self) -> Config {
+    /// `locate` makes a path of the file's absolute. Returns the folders of its content stores too.
+    pub fn store_config(&self, locate: &dyn Fn(&Text) -> Result<PathBuf>) -> Result<(Config, Vec<PathBuf>)> {
         let text = |text: &Text| text.0.clone();
         let grants = |grants: &[Parsed<Grant>]| grants.iter().map(|grant| grant.0.clone()).collect();
         let mut config = Config {
@@ -111,24 +102,37 @@ impl ConfigFile {
         if let Some(Parsed(Span(interval))) = self.cleanup_interval {
             config.sweep_interval = Some(interval.max(Duration::from_millis(100)));
         }
-        for KeyEntry { id, secret, read, write } in &self.keys {
+        for KeyEntry { id, secret, tenant, read, write } in &self.keys {
             config.keys.push(KeyConfig {
                 id: text(id),
                 secret: text(secret),
                 read: grants(read),
                 write: grants(write),
+                tenant: tenant.as_ref().map(text),
             });
         }
         config.buckets.retain(|built_in| self.buckets.keys().all(|name| name.0.0 != built_in.name));
         for (Parsed(BucketName(name)), entry) in &self.buckets {
-            let rules = entry.as_ref().unwrap_or(&BucketEntry::default()).rules(name);
+            let mut rules = entry.as_ref().unwrap_or(&BucketEntry::default()).rules(name);
+            if let Some(storage) = entry.as_ref().and_then(|entry| entry.storage.as_ref()) {
+                rules.storage = storage.build().with_context(|| format!("bucket {name:?}"))?;
+            }
             if let Some((id, secret)) = rules.key_id.clone().zip(entry.as_ref().and_then(|entry| entry.key.as_ref())) {
                 let whole = vec![Grant::bucket(name)];
-                config.keys.push(KeyConfig { id, secret: text(secret), read: whole.clone(), write: whole });
+                config.keys.push(KeyConfig {
+                    id,
+                    secret: text(secret),
+                    read: whole.clone(),
+                    write: whole,
+                    tenant: None,
+                });
             }
             config.buckets.push(rules);
         }
-        config
+        config.replicas = self.replicas.as_ref().is_some_and(|replicas| replicas.0.0);
+        config.content_stores.retain(|built_in| config.buckets.iter().all(|bucket| bucket.name != built_in.id));
+        let folders = self.storage.as_ref().map_or(Ok(Vec::new()), |block| block.apply(&mut config, locate))?;
+        Ok((config, folders))
     }
 }
 
@@ -136,10 +140,7 @@ impl BucketEntry {
     fn rules(&self, name: &str) -> BucketConfig {
         BucketConfig {
             name: name.into(),
-            storage: match self.storage.as_ref().map(|storage| &storage.kind) {
-                None | Some(StorageKind::Disk) => Storage::Home,
-                Some(StorageKind::Memory) => Storage::Memory,
-            },
+            storage: Storage::Home,
             public: self.public.as_ref().map(|public| public.0.0),
             key_id: self.key.as_ref().map(|_| self.public_key.as_ref().map_or(name, |id| &id.0).into()),
             ttl: self.ttl.as_ref().map(|ttl| ttl.0.0).filter(|ttl| !ttl.is_zero()),

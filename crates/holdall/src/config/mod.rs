@@ -2,6 +2,7 @@
 
 mod file;
 mod scalar;
+mod storage;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
@@ -29,6 +30,8 @@ pub struct Settings {
     pub allowed_hosts: Vec<String>,
     pub allowed_origins: Vec<String>,
     pub store: Config,
+    /// Of the content stores that have their own.
+    pub content_folders: Vec<PathBuf>,
 }
 
 impl Settings {
@@ -65,7 +68,7 @@ impl Settings {
         let path_prefix = file.path_prefix.as_ref().map_or("", |prefix| &prefix.0.0);
         let public_url = file.public_url.clone().map(|url| url.0);
         let site = Site::new(tls.is_some(), public_url, path_prefix, file.domain.as_ref().map(|domain| &*domain.0.0));
-        let mut store = file.store_config();
+        let (mut store, content_folders) = file.store_config(&beside_config)?;
         if let Some(key) = std::env::var_os("HOLDALL_MASTER_KEY").filter(|key| !key.is_empty()) {
             store.master_key = Some(key.into_string().ok().context("HOLDALL_MASTER_KEY is not UTF-8")?);
         }
@@ -83,6 +86,7 @@ impl Settings {
             allowed_hosts: file.allowed_hosts.into_iter().map(|host| host.0).collect(),
             allowed_origins: file.allowed_origins.into_iter().map(|origin| origin.0.0).collect(),
             store,
+            content_folders,
             config_file,
         })
     }

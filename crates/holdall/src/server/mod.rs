@@ -12,7 +12,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use holdall_http::Site;
 use holdall_mcp::LinkBase;
-use holdall_store::Store;
+use holdall_store::{Reach, Store};
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::config::Settings;
@@ -33,8 +33,15 @@ pub async fn serve(settings: Settings, no_auth: bool) -> Result<()> {
     let address = listener.local_addr()?;
     let base = base_url(&settings, address);
     let stop = stop_signal()?;
+    let names = settings
+        .store
+        .buckets
+        .iter()
+        .map(|bucket| &*bucket.name)
+        .chain(settings.store.content_stores.iter().map(|store| &*store.id));
+    let mounts: Vec<&str> = names.filter(|name| store.reach(name) == Reach::Config).collect();
     // On a full disk the server must still start, so that objects can be read and deleted.
-    let _announcement = Announcement::make(&settings.data, &base, store.master_key())
+    let _announcement = Announcement::make(&settings.data, &base, store.master_key(), &mounts)
         .inspect_err(|error| tracing::warn!("stdio processes will not find this server: {error}"));
     FolderLinks::start(store.clone(), settings.data.clone());
     eprintln!("{}", banner(&settings, address, &base, no_auth));

@@ -1,4 +1,4 @@
-use holdall_store::{Code, CopyOptions, Error, ObjectRef, ReadOptions, Result};
+use holdall_store::{Code, CopyOptions, Error, ObjectRef, Prefix, ReadOptions, Result};
 
 use super::mode::{MODE, Mode};
 use super::{Effect, Tool};
@@ -42,22 +42,27 @@ async fn within_store(session: &Session, from: &str, to: &str, mut arguments: Ar
     let from = store.resolve(from).await.map_err(|error| may_be_a_path(session, error))?;
     let to = destination(session, to, from.file_name()).await?;
     let version = arguments.text("version");
-    let mode = Mode::of(&mut arguments, from == to && version.is_some());
+    let mode = Mode::of(&mut arguments, from.to_string() == to.to_string() && version.is_some());
     let mut options = mode.options();
     options.ttl = arguments.duration("ttl");
-    let info = if mode == Mode::Append {
+    let stored = if mode == Mode::Append || store.content_store(&to.bucket).is_some() {
         let source = store.get(caller, &from, ReadOptions { version, range: None }).await?;
-        store.put(caller, &to, source.body, options).await
+        if mode != Mode::Append {
+            (options.content_type, options.attributes) = (Some(source.info.content_type), source.info.attributes);
+        }
+        store.save(caller, to, source.body, options).await
     } else {
+        let to = ObjectRef::new(to.bucket, to.key)?;
         let copy = CopyOptions {
             source_version: version,
             condition: options.condition,
             ttl: options.ttl,
             ..Default::default()
         };
-        store.copy(caller, &from, &to, copy).await.map(|copied| copied.info)
+        store.copy(caller, &from, &to, copy).await.map(|copied| (to, copied.info))
     };
-    Ok(Answer::about(&to, &info.map_err(|error| mode.explain(error))?))
+    let (to, info) = stored.map_err(|error| mode.explain(error))?;
+    Ok(Answer::about(&to, &info))
 }
 
 async fn import(session: &Session, from: &str, to: &str, mut arguments: Arguments) -> Result<Answer> {
@@ -69,8 +74,9 @@ async fn import(session: &Session, from: &str, to: &str, mut arguments: Argument
     let mode = Mode::of(&mut arguments, false);
     let mut options = mode.options();
     options.ttl = arguments.duration("ttl");
-    let info = session.store.put(&session.caller, &to, file.read().await?, options).await;
-    Ok(Answer::about(&to, &info.map_err(|error| mode.explain(error))?))
+    let stored = session.store.save(&session.caller, to, file.read().await?, options).await;
+    let (to, info) = stored.map_err(|error| mode.explain(error))?;
+    Ok(Answer::about(&to, &info))
 }
 
 async fn export(session: &Session, from: &str, to: &str, mut arguments: Arguments) -> Result<Answer> {
@@ -92,12 +98,13 @@ async fn export(session: &Session, from: &str, to: &str, mut arguments: Argument
     Ok(Answer::default().field("ref", url).field("size", source.info.size))
 }
 
-async fn destination(session: &Session, to: &str, file_name: &str) -> Result<ObjectRef> {
+async fn destination(session: &Session, to: &str, file_name: &str) -> Result<Prefix> {
     let mut to = session.store.resolve_prefix(to).await.map_err(|error| may_be_a_path(session, error))?;
-    if to.key.is_empty() || to.key.ends_with('/') {
+    // A content store makes up a name of its own.
+    if (to.key.is_empty() && session.store.content_store(&to.bucket).is_none()) || to.key.ends_with('/') {
         to.key += file_name;
     }
-    ObjectRef::new(to.bucket, to.key)
+    Ok(to)
 }
 
 /// A name that is no reference may be meant as a local path.

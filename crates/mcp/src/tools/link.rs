@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use holdall_store::{Error, LinkAction, LinkRequest, ObjectRef, Result};
+use holdall_store::{Error, LinkAction, LinkAddress, LinkRequest, ObjectRef, Result};
 
 use super::{Effect, REF, Tool};
 use crate::Session;
@@ -60,15 +60,19 @@ pub async fn add_link(
     lifetime: Option<Duration>,
 ) -> Result<Answer> {
     let request = LinkRequest { action, lifetime: lifetime.unwrap_or(DEFAULT_LIFETIME) };
-    let (link, path) = session.store.link(&session.caller, object, request).await?;
-    let base = session.links.base_url(object.bucket()).await?;
-    let answer = answer.field("url", format!("{}{path}", base.url)).field("expires_at", link.expires.to_string());
+    let (link, address) = session.store.link(&session.caller, object, request).await?;
+    let (url, this_machine_only) = match address {
+        LinkAddress::Remote(url) => (url, false),
+        LinkAddress::Path(path) => {
+            let base = session.links.base_url(object.bucket()).await?;
+            (base.url + &path, base.this_machine_only)
+        }
+    };
+    let answer = answer.field("url", url).field("expires_at", link.expires.to_string());
     let answer = match link.action {
         LinkAction::Download { .. } => answer.field("method", "GET"),
         LinkAction::Upload { max_bytes, .. } => answer.field("method", "PUT").optional("max_bytes", max_bytes),
     };
-    Ok(answer.optional(
-        "note",
-        base.this_machine_only.then_some("This link works only on this machine, while Holdall runs."),
-    ))
+    Ok(answer
+        .optional("note", this_machine_only.then_some("This link works only on this machine, while Holdall runs.")))
 }

@@ -78,9 +78,12 @@ fn position(prefix: &Prefix, cursor: &str) -> Result<Position> {
     }
 }
 
-fn bucket_item(Bucket { info, public, ttl, max_file_size }: &Bucket) -> Item {
+fn bucket_item(Bucket { info, public, ttl, max_file_size, is_content_store }: &Bucket) -> Item {
     let mut details =
         json!({"name": info.name, "versioning": info.settings.versioning == Versioning::Enabled, "public": public});
+    if *is_content_store {
+        details["content_store"] = true.into();
+    }
     if let Some(ttl) = ttl {
         details["ttl"] = format_duration(*ttl).into();
     }

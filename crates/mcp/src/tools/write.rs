@@ -1,5 +1,5 @@
 use holdall_store::content_type::{self, BINARY};
-use holdall_store::{ByteRange, Code, Error, ObjectRef, ReadOptions, Result};
+use holdall_store::{ByteRange, Code, Error, ObjectRef, Prefix, ReadOptions, Result};
 use sha2::{Digest, Sha256};
 
 use super::mode::{MODE, Mode};
@@ -13,7 +13,7 @@ pub const TOOL: Tool = Tool {
     title: "Write an object",
     description: "Stores text that you compose, and returns its reference. Do not retype a file that already exists, \
         least of all as base64, which gets corrupted: use store_copy for a stored or local file, and store_link with \
-        method PUT for one in a sandbox.",
+        method PUT for one in a sandbox. The ref `results/` stores it for a day under a new name.",
     parameters: &[
         REF,
         optional("text", Kind::Text, "The content, stored as UTF-8."),
@@ -37,7 +37,7 @@ const PASS_IT_ON: &str = "Nothing was stored. Do not retype files: pass a refere
     or get an upload link from store_link with `method: \"PUT\"`.";
 
 async fn write(session: &Session, mut arguments: Arguments) -> Result<Answer> {
-    let object = session.store.resolve(&arguments.given("ref")).await?;
+    let to = session.store.resolve_prefix(&arguments.given("ref")).await?;
     let if_match = arguments.text("if_match").map(|etag| etag.trim_matches('"').to_owned());
     let mode = Mode::of(&mut arguments, if_match.is_some());
     let mut options = mode.options();
@@ -61,9 +61,9 @@ async fn write(session: &Session, mut arguments: Arguments) -> Result<Answer> {
     let bytes = match (arguments.text("text"), arguments.text("base64")) {
         (Some(text), encoded) if encoded.as_ref().is_none_or(String::is_empty) => {
             // Control characters would otherwise make it binary, and so unreadable.
-            let detected = content_type::detect(object.key(), text.as_bytes());
+            let detected = content_type::detect(&to.key, text.as_bytes());
             options.detected_type = Some(if detected == BINARY { "text/plain" } else { detected });
-            utf16 = if mode == Mode::Append { as_utf16_of(session, &object, &text).await? } else { None };
+            utf16 = if mode == Mode::Append { as_utf16_of(session, &to, &text).await? } else { None };
             text.into_bytes()
         }
         (text, Some(encoded)) if text.as_ref().is_none_or(String::is_empty) => base64::decode(encoded)
@@ -76,16 +76,17 @@ async fn write(session: &Session, mut arguments: Arguments) -> Result<Answer> {
     if let Some(expected) = arguments.text("sha256") {
         check_sha256(&bytes, &expected)?;
     }
-    let info = session
+    let (object, info) = session
         .store
-        .put(&session.caller, &object, utf16.unwrap_or(bytes).into(), options)
+        .save(&session.caller, to, utf16.unwrap_or(bytes).into(), options)
         .await
         .map_err(|error| mode.explain(error))?;
     Ok(Answer::about(&object, &info))
 }
 
 /// `text` in the object's charset, if that is UTF-16. Appending UTF-8 to it would garble everything after.
-async fn as_utf16_of(session: &Session, object: &ObjectRef, text: &str) -> Result<Option<Vec<u8>>> {
+async fn as_utf16_of(session: &Session, to: &Prefix, text: &str) -> Result<Option<Vec<u8>>> {
+    let object = &ObjectRef::new(&to.bucket, &to.key)?;
     let start = ReadOptions { version: None, range: Some(ByteRange::Span { start: 0, end: 2 }) };
     let mark = match session.store.get(&session.caller, object, start).await {
         Ok(found) => found.body.bytes().await?,

@@ -20,7 +20,7 @@ pub async fn one(call: Call<'_>, object: &ObjectRef) -> Result<Response> {
         ..write_condition(&call.head.headers)
     };
     let target = version.clone().map_or(DeleteTarget::Current, DeleteTarget::Version);
-    let deleted = call.store.delete(&call.caller, object, DeleteOptions { target, condition }).await?;
+    let deleted = call.store.delete(&call.caller, object, DeleteOptions { target, condition, blind: true }).await?;
     let mut response = empty_response(StatusCode::NO_CONTENT);
     if deleted.marker.is_some() {
         set_header(response.headers_mut(), "x-amz-delete-marker", "true");
@@ -69,7 +69,7 @@ fn read_object(element: &Element) -> Result<(&str, DeleteOptions)> {
         if_none_match: None,
     };
     let target = version.map_or(DeleteTarget::Current, |version| DeleteTarget::Version(version.into()));
-    Ok((element.required("Key")?, DeleteOptions { target, condition }))
+    Ok((element.required("Key")?, DeleteOptions { target, condition, blind: true }))
 }
 
 fn time(text: &str) -> Result<Timestamp> {

@@ -64,6 +64,22 @@ impl<T> Default for Page<T> {
 }
 
 impl<T> Page<T> {
+    /// The first `limit` of `found`: keys with their items, and common prefixes with none. `more` says that there are
+    /// others after them.
+    pub fn of_sorted(mut found: Vec<(String, Option<T>)>, limit: usize, more: bool) -> Self {
+        let more = more || found.len() > limit;
+        found.truncate(limit);
+        let mut page =
+            Self { next: found.last().filter(|_| more).map(|(name, _)| Position::key(name)), ..Self::default() };
+        for (name, item) in found {
+            match item {
+                Some(item) => page.items.push(item),
+                None => page.prefixes.push(name),
+            }
+        }
+        page
+    }
+
     pub fn len(&self) -> usize {
         self.items.len() + self.prefixes.len()
     }

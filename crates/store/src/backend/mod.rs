@@ -10,6 +10,9 @@ mod multipart;
 mod object;
 mod write;
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use async_trait::async_trait;
 
 pub use bucket::*;
@@ -20,7 +23,7 @@ pub use multipart::*;
 pub use object::*;
 pub use write::*;
 
-use crate::{Body, Code, Error, ObjectRef, Result};
+use crate::{Body, Code, Error, ObjectRef, Result, Timestamp};
 
 /// Every back end promises that:
 ///
@@ -29,9 +32,19 @@ use crate::{Body, Code, Error, ObjectRef, Result};
 /// - A condition is judged together with its write. A back end that cannot do so refuses with `NotImplemented`.
 /// - An expired object is absent from every read and listing, and no older version takes its place.
 /// - A body being read survives the overwrite or deletion of its object, or ends in an error. It never ends short.
-/// - Listings are in the byte order of the keys.
+/// - Listings are in the byte order of the keys, and show every write that has returned.
+/// - What it cannot do safely it refuses with `NotImplemented`, which is what most methods do by default.
 #[async_trait]
 pub trait Backend: Send + Sync {
+    fn medium(&self) -> Medium {
+        Medium::Remote
+    }
+
+    /// A local back end also stores equal bytes once, appends, takes a `ttl`, and keeps a change log.
+    fn is_local(&self) -> bool {
+        self.medium() != Medium::Remote
+    }
+
     async fn head(&self, object: &ObjectRef, version: Option<&str>) -> Result<ObjectInfo>;
 
     async fn get(&self, object: &ObjectRef, options: &ReadOptions) -> Result<Object>;
@@ -45,52 +58,115 @@ pub trait Backend: Send + Sync {
     async fn delete(&self, object: &ObjectRef, options: DeleteOptions) -> Result<Deleted>;
 
     /// Replaces the tags without making a new version, and returns the version that has them.
-    async fn set_tags(&self, object: &ObjectRef, version: Option<&str>, tags: Pairs) -> Result<Option<String>>;
+    async fn set_tags(&self, _object: &ObjectRef, _version: Option<&str>, _tags: Pairs) -> Result<Option<String>> {
+        Err(lacks("tags"))
+    }
 
     async fn list(&self, bucket: &str, options: &ListOptions) -> Result<Page<Entry>>;
 
     /// Lists versions and delete markers, the newest of each key first.
-    async fn list_versions(&self, bucket: &str, options: &ListOptions) -> Result<Page<VersionEntry>>;
+    async fn list_versions(&self, _bucket: &str, _options: &ListOptions) -> Result<Page<VersionEntry>> {
+        Err(lacks("versions"))
+    }
 
-    async fn create_upload(&self, object: &ObjectRef, options: UploadOptions) -> Result<Upload>;
+    async fn create_upload(&self, _object: &ObjectRef, _options: UploadOptions) -> Result<Upload> {
+        Err(lacks("multipart uploads"))
+    }
 
-    async fn upload(&self, upload: &UploadRef) -> Result<Upload>;
+    async fn upload(&self, _upload: &UploadRef) -> Result<Upload> {
+        Err(lacks("multipart uploads"))
+    }
 
     /// Stores a part, replacing any with the same number.
-    async fn put_part(&self, upload: &UploadRef, number: u32, body: Body, options: PartOptions) -> Result<Part>;
+    async fn put_part(&self, _upload: &UploadRef, _number: u32, _body: Body, _options: PartOptions) -> Result<Part> {
+        Err(lacks("multipart uploads"))
+    }
 
     /// Up to `limit` parts with numbers above `after`.
-    async fn list_parts(&self, upload: &UploadRef, after: u32, limit: usize) -> Result<Vec<Part>>;
+    async fn list_parts(&self, _upload: &UploadRef, _after: u32, _limit: usize) -> Result<Vec<Part>> {
+        Err(lacks("multipart uploads"))
+    }
 
     /// Joins the named parts into the object and drops the others. Repeating a call that succeeded succeeds.
-    async fn complete_upload(&self, upload: &UploadRef, options: CompleteOptions) -> Result<ObjectInfo>;
+    async fn complete_upload(&self, _upload: &UploadRef, _options: CompleteOptions) -> Result<ObjectInfo> {
+        Err(lacks("multipart uploads"))
+    }
 
-    async fn abort_upload(&self, upload: &UploadRef) -> Result<()>;
+    async fn abort_upload(&self, _upload: &UploadRef) -> Result<()> {
+        Err(lacks("multipart uploads"))
+    }
 
-    async fn list_uploads(&self, bucket: &str, options: &ListOptions) -> Result<Page<Upload>>;
+    async fn list_uploads(&self, _bucket: &str, _options: &ListOptions) -> Result<Page<Upload>> {
+        Err(lacks("multipart uploads"))
+    }
 
     /// An object with the parts that it was uploaded in: none, unless that was a multipart upload.
-    async fn parts(&self, object: &ObjectRef, version: Option<&str>) -> Result<(ObjectInfo, Vec<Part>)>;
+    async fn parts(&self, object: &ObjectRef, version: Option<&str>) -> Result<(ObjectInfo, Vec<Part>)> {
+        Ok((self.head(object, version).await?, Vec::new()))
+    }
 
     /// All buckets, by name.
-    async fn buckets(&self) -> Result<Vec<BucketInfo>>;
+    async fn buckets(&self) -> Result<Vec<BucketInfo>> {
+        Err(lacks("buckets of its own"))
+    }
 
-    async fn bucket(&self, name: &str) -> Result<BucketInfo>;
+    async fn bucket(&self, name: &str) -> Result<BucketInfo> {
+        Ok(BucketInfo { name: name.into(), created: Timestamp(0), settings: BucketSettings::default() })
+    }
 
-    async fn create_bucket(&self, name: &str, settings: BucketSettings) -> Result<()>;
+    async fn create_bucket(&self, _name: &str, _settings: BucketSettings) -> Result<()> {
+        Err(lacks("buckets of its own"))
+    }
 
-    async fn update_bucket(&self, name: &str, change: BucketChange) -> Result<()>;
+    async fn update_bucket(&self, _name: &str, _change: BucketChange) -> Result<()> {
+        Err(lacks("settings that Holdall can change"))
+    }
 
     /// Refuses while the bucket holds an object or a version. Unfinished uploads go with it.
-    async fn delete_bucket(&self, name: &str) -> Result<()>;
+    async fn delete_bucket(&self, _name: &str) -> Result<()> {
+        Err(lacks("buckets of its own"))
+    }
 
     /// Up to `limit` changes numbered above `after`, in the order that they took effect.
     async fn changes(&self, _after: u64, _limit: usize) -> Result<Vec<Change>> {
-        Err(Error::new(Code::NotImplemented, "this storage keeps no change log"))
+        Err(lacks("change log"))
     }
 
-    /// Removes what is past its deadline, and gives back the space of bytes that nothing names.
-    async fn sweep(&self) -> Result<()> {
-        Ok(())
+    /// The number of the newest change, or zero.
+    async fn last_change(&self) -> Result<u64> {
+        Err(lacks("change log"))
     }
+
+    /// A URL at which the storage itself serves one request for all of `lifetime`, if it can make one.
+    async fn presign(&self, _object: &ObjectRef, _request: Presign, _lifetime: Duration) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Removes what is past its deadline, and gives back the space of bytes that nothing names. Returns how many
+    /// objects had expired in each bucket.
+    async fn sweep(&self) -> Result<BTreeMap<String, u64>> {
+        Ok(BTreeMap::new())
+    }
+}
+
+/// Where a back end keeps its objects, and so who else can reach them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Medium {
+    Memory,
+    Disk,
+    Remote,
+}
+
+#[derive(Clone, Debug)]
+pub enum Presign {
+    /// `content_type` replaces the stored one in the answer.
+    Download {
+        version: Option<String>,
+        content_type: Option<String>,
+    },
+    Upload,
+}
+
+fn lacks(what: &str) -> Error {
+    Error::new(Code::NotImplemented, format!("this storage has no {what}"))
 }

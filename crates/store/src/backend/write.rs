@@ -131,6 +131,8 @@ pub struct DeleteOptions {
     pub target: DeleteTarget,
     /// Ignored when there is nothing to delete.
     pub condition: Condition,
+    /// The caller will not look at `existed` or `kept_as`, which spares a remote back end a request.
+    pub blind: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

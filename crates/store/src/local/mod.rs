@@ -16,6 +16,7 @@ mod sweep;
 mod uploads;
 mod vault;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -37,17 +38,22 @@ pub struct Local(Arc<Engine>);
 struct Engine {
     catalog: Catalog,
     vault: Arc<dyn Vault>,
+    medium: Medium,
 }
 
 impl Local {
     /// Opens a data folder, or creates it. It must be on a local disk. Any number of processes may have it open.
     pub fn on_disk(folder: &Path, clock: Clock) -> Result<Self> {
         let catalog = Catalog::open(folder, clock).map_err(|error| error.about(folder.display()))?;
-        Ok(Self(Arc::new(Engine { catalog, vault: Arc::new(DiskVault::open(folder)?) })))
+        Ok(Self(Arc::new(Engine { catalog, vault: Arc::new(DiskVault::open(folder)?), medium: Medium::Disk })))
     }
 
     pub fn in_memory(clock: Clock) -> Result<Self> {
-        Ok(Self(Arc::new(Engine { catalog: Catalog::in_memory(clock)?, vault: Arc::new(MemoryVault::default()) })))
+        Ok(Self(Arc::new(Engine {
+            catalog: Catalog::in_memory(clock)?,
+            vault: Arc::new(MemoryVault::default()),
+            medium: Medium::Memory,
+        })))
     }
 
     /// For listings, which may touch many pages that are not in memory.
@@ -78,6 +84,10 @@ fn may_be_large(body: &Body) -> bool {
 
 #[async_trait]
 impl Backend for Local {
+    fn medium(&self) -> Medium {
+        self.0.medium
+    }
+
     async fn head(&self, object: &ObjectRef, version: Option<&str>) -> Result<ObjectInfo> {
         self.0.catalog.read(|tx| Ok(Record::find(tx, object, version)?.0.info))
     }
@@ -207,7 +217,11 @@ impl Backend for Local {
         self.0.catalog.read(|tx| changes::after(tx, after, limit))
     }
 
-    async fn sweep(&self) -> Result<()> {
+    async fn last_change(&self) -> Result<u64> {
+        self.0.catalog.read(|tx| tx.value("SELECT ifnull(max(number), 0) FROM changes", []))
+    }
+
+    async fn sweep(&self) -> Result<BTreeMap<String, u64>> {
         self.0.sweep().await
     }
 }

@@ -3,6 +3,7 @@
 //! Any process may sweep at any time. A sweep obeys only what the rows say, never its own config. It looks before it
 //! writes, so an idle store takes no lock and syncs nothing.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::catalog::Tx;
@@ -11,7 +12,7 @@ use super::record::Record;
 use super::slot::Slot;
 use super::vault::{Abandoned, Pin};
 use super::{Engine, changes, uploads};
-use crate::Result;
+use crate::{ObjectRef, Result};
 
 /// Rows in one transaction. Writers wait for it, so it stays short.
 const BATCH: usize = 256;
@@ -20,10 +21,11 @@ const BATCH: usize = 256;
 const SPARE_PAGES: u64 = 256;
 
 impl Engine {
-    pub(super) async fn sweep(self: &Arc<Self>) -> Result<()> {
+    pub(super) async fn sweep(self: &Arc<Self>) -> Result<BTreeMap<String, u64>> {
+        let mut expired = BTreeMap::new();
         // Each step runs even if an earlier one failed: on a full disk, unlinking is what lets the others commit.
         let outcomes = [
-            self.drain(Record::expired, |tx, (object, _)| Slot::open(tx, &object)?.expire()).await,
+            self.expire_objects(&mut expired).await,
             self.drain(Record::overdue, |tx, (object, record)| record.destroy_old(tx, &object)).await,
             self.drain(uploads::abandoned, |tx, (object, id)| uploads::remove(tx, &object, id)).await,
             self.drain(changes::stale, changes::forget).await,
@@ -31,7 +33,23 @@ impl Engine {
             self.collect().await,
             self.shrink_database().await,
         ];
-        outcomes.into_iter().collect()
+        outcomes.into_iter().collect::<Result<()>>().map(|()| expired)
+    }
+
+    /// Counts them by bucket.
+    async fn expire_objects(&self, counts: &mut BTreeMap<String, u64>) -> Result<()> {
+        let expire = |tx: &Tx| -> Result<Vec<ObjectRef>> {
+            let due = Record::expired(tx, BATCH)?.into_iter();
+            due.map(|(object, _)| Slot::open(tx, &object)?.expire().map(|()| object.clone())).collect()
+        };
+        while !self.catalog.read(|tx| Record::expired(tx, 1))?.is_empty() {
+            self.catalog
+                .write(expire)
+                .await?
+                .iter()
+                .for_each(|object| *counts.entry(object.bucket().into()).or_default() += 1);
+        }
+        Ok(())
     }
 
     async fn collect(self: &Arc<Self>) -> Result<()> {

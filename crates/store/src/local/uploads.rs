@@ -12,8 +12,8 @@ use super::ingest::NewBlob;
 use super::record::Record;
 use super::slot::{NewVersion, Slot};
 use crate::{
-    Attributes, Checksum, Code, CompleteOptions, Error, MIN_PART_SIZE, ObjectInfo, ObjectRef, Part, PartOptions,
-    Result, Upload, UploadOptions, UploadRef, WriteOptions, content_type,
+    Attributes, Code, CompleteOptions, CompletedPart, Error, ObjectInfo, ObjectRef, Part, PartOptions, Result, Upload,
+    UploadOptions, UploadRef, WriteOptions, content_type,
 };
 
 /// An upload that gets no part for this long is abandoned.
@@ -117,18 +117,19 @@ pub(super) fn complete(tx: &Tx, upload: &UploadRef, options: &CompleteOptions) -
         }
         (Err(error), _) => return Err(error),
     };
-    let (blobs, parts): (Vec<i64>, Vec<Part>) = chosen_parts(tx, open.id, options)?.into_iter().unzip();
+    let stored = tx.all("SELECT blob, part FROM parts WHERE upload = ?", [open.id], read_part)?;
+    let stored: BTreeMap<u32, (i64, Part)> = stored.into_iter().map(|found| (found.1.number, found)).collect();
+    let agrees = |part: &Part, named: &CompletedPart| {
+        part.etag == named.etag && (named.checksum.is_none() || named.checksum == part.checksum)
+    };
+    let parts = options.choose(|number| Some(stored.get(&number)?.1.clone()), agrees)?;
+    let checksum = options.check_whole(&parts, open.upload.options.checksum)?;
     let size = parts.iter().map(|part| part.size).sum();
-    if let Some(expected) = options.size.filter(|expected| *expected != size) {
-        return Err(Error::new(Code::InvalidRequest, format!("the parts add up to {size} bytes, not {expected}")));
-    }
-    let checksum = whole_checksum(&open.upload.options, &parts, options.checksum.as_ref())?;
-    let limits =
-        WriteOptions { condition: options.condition.clone(), max_size: options.max_size, ..Default::default() };
-    slot.admit(&limits, size)?;
+    slot.admit(&WriteOptions { condition: options.condition.clone(), ..Default::default() }, size)?;
 
     let mut stop = 0;
-    for (index, (blob, part)) in blobs.into_iter().zip(&parts).enumerate() {
+    for (index, part) in parts.iter().enumerate() {
+        let (blob, _) = stored[&part.number];
         stop += part.size;
         if part.size > 0 || index == 0 {
             Content::Blob(blob).hold(tx, 0)?;
@@ -148,59 +149,6 @@ pub(super) fn complete(tx: &Tx, upload: &UploadRef, options: &CompleteOptions) -
         attributes: Attributes { checksum, ..attributes },
         ttl: options.ttl,
     })
-}
-
-/// The stored parts that the client names, if they are as it remembers them.
-fn chosen_parts(tx: &Tx, upload: i64, options: &CompleteOptions) -> Result<Vec<(i64, Part)>> {
-    let Some(last) = options.parts.last() else {
-        return Err(Error::new(Code::InvalidRequest, "an upload needs at least one part"));
-    };
-    if !options.parts.is_sorted_by(|a, b| a.number < b.number) {
-        return Err(Error::new(Code::InvalidPartOrder, "the parts are not in rising order of number"));
-    }
-    let stored = tx.all("SELECT blob, part FROM parts WHERE upload = ?", [upload], read_part)?;
-    let mut stored: BTreeMap<u32, (i64, Part)> = stored.into_iter().map(|found| (found.1.number, found)).collect();
-    let mut chosen = Vec::new();
-    for named in &options.parts {
-        let agrees =
-            |part: &Part| part.etag == named.etag && (named.checksum.is_none() || named.checksum == part.checksum);
-        let Some(found) = stored.remove(&named.number).filter(|(_, part)| agrees(part)) else {
-            let message = format!("part {} was not uploaded, or has another ETag or checksum", named.number);
-            return Err(Error::new(Code::InvalidPart, message));
-        };
-        chosen.push(found);
-    }
-    match chosen.iter().find(|(_, part)| part.size < MIN_PART_SIZE && part.number != last.number) {
-        Some((_, small)) => Err(Error::new(
-            Code::EntityTooSmall,
-            format!(
-                "part {} has {} bytes, but every part except the last needs {MIN_PART_SIZE}",
-                small.number, small.size
-            ),
-        )),
-        None => Ok(chosen),
-    }
-}
-
-fn whole_checksum(upload: &UploadOptions, parts: &[Part], expected: Option<&Checksum>) -> Result<Option<Checksum>> {
-    let Some((algorithm, scope)) = upload.checksum.or(expected.map(|expected| (expected.algorithm, expected.scope())))
-    else {
-        return Ok(None);
-    };
-    let of_parts: Option<Vec<_>> = parts.iter().map(|part| Some((part.checksum.as_ref()?, part.size))).collect();
-    let Some(whole) = of_parts.and_then(|parts| Checksum::of_parts(algorithm, scope, &parts)) else {
-        let message = format!("the object's {} checksum cannot be made from those of its parts", algorithm.name());
-        return Err(Error::new(Code::InvalidRequest, message).with_hint("Name the algorithm when creating the upload."));
-    };
-    // Clients send a composite checksum with or without its `-N`.
-    let digest = |checksum: &Checksum| (checksum.algorithm, checksum.value.split('-').next().map(String::from));
-    if expected.is_some_and(|expected| digest(expected) != digest(&whole)) {
-        return Err(Error::new(
-            Code::BadDigest,
-            format!("the object's {} checksum is not the one given", algorithm.name()),
-        ));
-    }
-    Ok(Some(whole))
 }
 
 pub(super) fn abort(tx: &Tx, upload: &UploadRef) -> Result<()> {

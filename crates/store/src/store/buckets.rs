@@ -1,15 +1,19 @@
 //! Buckets: those of the config, and those made while running.
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use futures_util::future::try_join_all;
 
 use super::objects::check_tags;
 use super::permission::{refusal, require_admin};
 use super::{Mount, Store};
 use crate::access::Right;
+use crate::content::ContentStore;
 use crate::reference::check_bucket_name;
 use crate::{
-    BucketChange, BucketInfo, BucketSettings, Caller, Code, CorsRule, DEFAULT_BUCKET, Error, Result, Storage,
-    Versioning,
+    BucketChange, BucketConfig, BucketInfo, BucketSettings, Caller, Code, CorsRule, DEFAULT_BUCKET, Error, Medium,
+    Result, Storage, Timestamp, Versioning,
 };
 
 /// How long the default bucket keeps replaced and deleted versions.
@@ -24,12 +28,31 @@ pub struct Bucket {
     pub public: bool,
     pub ttl: Option<Duration>,
     pub max_file_size: Option<u64>,
+    pub is_content_store: bool,
+}
+
+/// Which processes can reach a bucket's objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// Only this one.
+    Process,
+    /// Any on the data folder, whatever its config.
+    Folder,
+    /// Any whose config mounts the same storage.
+    Config,
 }
 
 impl Mount {
     /// Creates a configured bucket, or brings it in line with what the config says outright.
     pub(super) async fn establish(&self) -> Result<()> {
         let name = &self.rules.name;
+        if !self.backend.is_local() {
+            if self.rules.ttl.is_some() || self.rules.versioning.is_some() || self.rules.keep_versions.is_some() {
+                return Err(Error::invalid(format!("bucket {name:?} is remote, so Holdall cannot expire or version its objects"))
+                    .with_hint("Take ttl, versioning and version_ttl out, and set a lifecycle rule or versioning on the remote bucket."));
+            }
+            return Ok(());
+        }
         let versioning = self.rules.versioning.map(|on| if on { Versioning::Enabled } else { Versioning::Off });
         let keep_versions = self.rules.keep_versions.map(|keep| Some(keep).filter(|keep| !keep.is_zero()));
         let changes =
@@ -60,54 +83,70 @@ impl Mount {
         Ok(())
     }
 
-    fn describe(&self, info: BucketInfo) -> Bucket {
-        Bucket {
-            public: self.rules.public.unwrap_or(info.settings.public),
-            ttl: self.rules.ttl,
-            max_file_size: self.rules.max_file_size,
-            info,
-        }
+    fn is_home(&self) -> bool {
+        matches!(self.rules.storage, Storage::Home)
     }
 }
 
+fn describe(rules: &BucketConfig, info: BucketInfo) -> Bucket {
+    let public = rules.public.unwrap_or(info.settings.public);
+    Bucket { public, ttl: rules.ttl, max_file_size: rules.max_file_size, is_content_store: false, info }
+}
+
+fn describe_content(store: &ContentStore) -> Bucket {
+    let info = BucketInfo { name: store.name().into(), created: Timestamp(0), settings: BucketSettings::default() };
+    Bucket { info, public: false, ttl: store.ttl(), max_file_size: store.max_item_bytes(), is_content_store: true }
+}
+
 impl Store {
-    /// The buckets that the caller's key opens any part of, and the public ones, by name.
+    /// The buckets and content stores that the caller's key opens any part of, and the public buckets, by name.
     pub async fn buckets(&self, caller: &Caller) -> Result<Vec<Bucket>> {
         if caller.is_anonymous() {
             return Err(refusal(caller, Right::Read, "the list of buckets"));
         }
-        let buckets = self.all_buckets().await?.into_iter().map(|info| self.mount(&info.name).describe(info));
-        Ok(buckets.filter(|bucket| bucket.public || caller.knows(&bucket.info.name)).collect())
+        let stored = self.all_buckets(|_| true).await?.into_iter().map(|info| describe(self.rules(&info.name), info));
+        let mut buckets: Vec<Bucket> = stored.chain(self.0.content.values().map(describe_content)).collect();
+        buckets.retain(|bucket| bucket.public || caller.knows(&bucket.info.name));
+        buckets.sort_by(|a, b| a.info.name.cmp(&b.info.name));
+        Ok(buckets)
     }
 
-    pub(super) async fn all_buckets(&self) -> Result<Vec<BucketInfo>> {
+    /// The store's own buckets, and those of the `wanted` mounts.
+    pub(super) async fn all_buckets(&self, wanted: impl Fn(&Mount) -> bool) -> Result<Vec<BucketInfo>> {
         let mut found = self.0.home.backend.buckets().await?;
-        for (name, mount) in self.0.configured.iter().filter(|(_, mount)| !matches!(mount.rules.storage, Storage::Home))
-        {
-            found.retain(|bucket| bucket.name != *name);
-            found.push(mount.backend.bucket(name).await?);
-        }
-        found.sort_by(|a, b| a.name.cmp(&b.name));
+        found.retain(|bucket| self.mount(&bucket.name).is_ok_and(Mount::is_home));
+        let mounts = self.0.configured.values().filter(|mount| !mount.is_home() && wanted(mount));
+        found.extend(
+            try_join_all(mounts.map(|mount| mount.backend.bucket(&mount.rules.name)).collect::<Vec<_>>()).await?,
+        );
         Ok(found)
     }
 
     pub async fn bucket(&self, caller: &Caller, name: &str) -> Result<Bucket> {
+        if let Some((store, _)) = self.content(caller, name, None)? {
+            return Ok(describe_content(store));
+        }
         if !caller.knows(name) && !self.is_public(name).await? {
             return Err(refusal(caller, Right::Read, name));
         }
-        let mount = self.mount(name);
-        Ok(mount.describe(mount.backend.bucket(name).await?))
+        let mount = self.mount(name)?;
+        Ok(describe(&mount.rules, mount.backend.bucket(name).await?))
     }
 
     pub async fn create_bucket(&self, caller: &Caller, name: &str, settings: BucketSettings) -> Result<()> {
         require_admin(caller)?;
         check_bucket_name(name)?;
-        self.mount(name).backend.create_bucket(name, settings).await
+        if self.0.replicas {
+            return Err(Error::new(Code::NotImplemented, "a bucket made here would exist on this replica alone")
+                .with_hint("Mount it in the config of every replica."));
+        }
+        check_tags(&settings.tags, MAX_BUCKET_TAGS)?;
+        self.mount(name)?.backend.create_bucket(name, settings).await
     }
 
     pub async fn update_bucket(&self, caller: &Caller, name: &str, change: BucketChange) -> Result<()> {
         require_admin(caller)?;
-        let mount = self.mount(name);
+        let mount = self.mount(name)?;
         match &change {
             BucketChange::Public(public) if mount.rules.public.is_some_and(|configured| configured != *public) => {
                 return Err(Error::new(
@@ -125,25 +164,31 @@ impl Store {
 
     pub async fn delete_bucket(&self, caller: &Caller, name: &str) -> Result<()> {
         require_admin(caller)?;
-        if self.0.configured.contains_key(name) {
+        if self.is_configured(name) {
             return Err(Error::new(
                 Code::InvalidBucketState,
                 format!("bucket {name:?} is built in or named in the config"),
             )
             .with_hint("Such a bucket can be emptied, but not deleted."));
         }
-        self.0.home.backend.delete_bucket(name).await?;
+        self.mount(name)?.backend.delete_bucket(name).await?;
         self.load_lifecycles().await
     }
 
-    /// Whether other processes on the data folder can reach the bucket's objects, whatever their config.
-    pub fn is_in_folder(&self, bucket: &str) -> bool {
-        matches!(self.mount(bucket).rules.storage, Storage::Home)
+    pub fn reach(&self, bucket: &str) -> Reach {
+        let backend = self
+            .content_store(bucket)
+            .map_or(self.0.configured.get(bucket).map(|mount| &mount.backend), |store| Some(store.backend()));
+        match backend.filter(|backend| !Arc::ptr_eq(backend, &self.0.home.backend)).map(|backend| backend.medium()) {
+            None => Reach::Folder,
+            Some(Medium::Memory) => Reach::Process,
+            Some(Medium::Disk | Medium::Remote) => Reach::Config,
+        }
     }
 
     /// Whether a bucket exists. S3 tells that to anyone.
     pub async fn has_bucket(&self, name: &str) -> Result<bool> {
-        Ok(self.0.configured.contains_key(name) || self.stored_settings(name).await?.is_some())
+        Ok(self.is_configured(name) || self.stored_settings(name).await?.is_some())
     }
 
     /// A browser asks for these without a key, so this takes no caller.
@@ -151,8 +196,14 @@ impl Store {
         Ok(self.stored_settings(bucket).await?.unwrap_or_default().cors)
     }
 
+    fn is_configured(&self, name: &str) -> bool {
+        self.0.configured.contains_key(name) || self.0.content.contains_key(name)
+    }
+
     pub(super) async fn stored_settings(&self, name: &str) -> Result<Option<BucketSettings>> {
-        match self.mount(name).backend.bucket(name).await {
+        // Holdall stores no settings for a remote bucket or a content store.
+        let Some(mount) = self.mount(name).ok().filter(|mount| mount.backend.is_local()) else { return Ok(None) };
+        match mount.backend.bucket(name).await {
             Err(error) if error.code == Code::NoSuchBucket => Ok(None),
             found => found.map(|bucket| Some(bucket.settings)),
         }

@@ -41,7 +41,8 @@ impl Store {
     }
 
     pub(super) async fn load_lifecycles(&self) -> Result<()> {
-        let buckets = self.all_buckets().await?;
+        // A remote bucket applies its own.
+        let buckets = self.all_buckets(|mount| mount.backend.is_local()).await?;
         let mut schedules = self.0.lifecycles.0.write();
         let mut known = std::mem::take(&mut *schedules);
         for bucket in buckets {
@@ -66,7 +67,7 @@ impl Store {
         let mut outcome = Ok(());
         for (bucket, rules) in &due {
             for rule in rules.iter() {
-                let run = Run { backend: &*self.mount(bucket).backend, bucket, rule, now };
+                let run = Run { backend: &*self.mount(bucket)?.backend, bucket, rule, now };
                 outcome = outcome.and(run.expire_versions().await).and(run.abort_uploads().await);
             }
         }
@@ -155,7 +156,7 @@ impl Run<'_> {
                 if is_latest && !is_delete_marker { DeleteTarget::Current } else { DeleteTarget::Version(version) };
             // It may have been written again since it was listed.
             let condition = Condition { if_modified_at: Some(entry.modified), ..Condition::matching(entry.etag) };
-            self.backend.delete(&object, DeleteOptions { target, condition }).await.map(drop)
+            self.backend.delete(&object, DeleteOptions { target, condition, blind: true }).await.map(drop)
         };
         unless_changed(removal.await)
     }

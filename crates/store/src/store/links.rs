@@ -5,53 +5,75 @@ use std::time::Duration;
 use super::Store;
 use super::permission::refusal;
 use crate::access::Right;
-use crate::units::format_duration;
-use crate::{Caller, Code, Error, Link, LinkAction, LinkRequest, MAX_LINK_LIFETIME, ObjectRef, Result, Timestamp};
+use crate::link::check_lifetime;
+use crate::{Caller, Code, Error, Link, LinkAction, LinkAddress, LinkRequest, ObjectRef, Presign, Result, Timestamp};
 
 /// What an upload link takes unless its maker says otherwise. It is S3's limit for one request.
 const DEFAULT_UPLOAD_CAP: u64 = 5 << 30;
 
 impl Store {
-    /// Makes a link and returns it with its path, which goes after the address of any server on this store.
-    pub async fn link(&self, caller: &Caller, object: &ObjectRef, request: LinkRequest) -> Result<(Link, String)> {
-        if !(Duration::from_secs(1)..=MAX_LINK_LIFETIME).contains(&request.lifetime) {
-            return Err(Error::invalid(format!("a link cannot last {}", format_duration(request.lifetime)))
-                .with_hint("Choose from 1 second to 7 days."));
-        }
+    /// Makes a link, and returns its terms and its address.
+    pub async fn link(&self, caller: &Caller, object: &ObjectRef, request: LinkRequest) -> Result<(Link, LinkAddress)> {
+        let LinkRequest { mut action, lifetime } = request;
+        check_lifetime(lifetime)?;
         let signer = caller.key_id().map(String::from);
         let Some(secret) = self.link_secret(signer.as_deref()).filter(|_| !caller.is_anonymous()) else {
             return Err(refusal(caller, Right::Read, format_args!("{object} by link")));
         };
-        let action = match request.action {
+        let remote = match &mut action {
             LinkAction::Download { version } => {
-                self.head(caller, object, version.as_deref()).await?;
-                LinkAction::Download { version }
+                self.remote_download(caller, object, version.as_deref(), lifetime).await?
             }
             LinkAction::Upload { max_bytes, ttl } => {
                 let mount = self.writable(caller, object)?;
                 mount.backend.bucket(object.bucket()).await?;
-                let max_bytes = mount.size_limit(max_bytes.or(mount.rules.max_file_size).or(Some(DEFAULT_UPLOAD_CAP)));
-                LinkAction::Upload { max_bytes: Some(max_bytes), ttl: mount.ttl(ttl)? }
+                (*max_bytes, *ttl) = (max_bytes.or(mount.rules.max_file_size), mount.ttl(*ttl)?);
+                // Only Holdall can hold an upload to its terms.
+                let has_terms = max_bytes.is_some() || ttl.is_some();
+                let remote =
+                    if has_terms { None } else { mount.backend.presign(object, Presign::Upload, lifetime).await? };
+                *max_bytes = remote.is_none().then(|| mount.size_limit(max_bytes.or(Some(DEFAULT_UPLOAD_CAP))));
+                remote
             }
         };
-        // Links hold whole seconds. Rounding up gives at least the time that was asked for.
-        let expires = Timestamp::from_seconds(self.now().plus(request.lifetime + Duration::from_millis(999)).seconds());
+        // Links hold whole seconds. Ours round up, to give at least the time that was asked for.
+        let rounding = Duration::from_millis(if remote.is_some() { 0 } else { 999 });
+        let expires = Timestamp::from_seconds(self.now().plus(lifetime + rounding).seconds());
         let link = Link { object: object.clone(), action, expires, signer };
-        let path = link.sign(secret, &self.mount(object.bucket()).rules.storage);
-        Ok((link, path))
+        let address = remote
+            .map_or_else(|| LinkAddress::Path(link.sign(secret, self.reach(object.bucket()))), LinkAddress::Remote);
+        Ok((link, address))
+    }
+
+    /// Checks that the caller can read the object, and returns the storage's own URL for it if it has one.
+    async fn remote_download(
+        &self,
+        caller: &Caller,
+        object: &ObjectRef,
+        version: Option<&str>,
+        lifetime: Duration,
+    ) -> Result<Option<String>> {
+        if let Some((store, viewer)) = self.content(caller, object.bucket(), version)? {
+            return match store.signed_url(&viewer, object.key(), lifetime).await {
+                Err(error) if error.code == Code::NotImplemented => Ok(None),
+                url => url.map(Some),
+            };
+        }
+        self.head(caller, object, version).await?;
+        let request = Presign::Download { version: version.map(String::from), content_type: None };
+        self.mount(object.bucket())?.backend.presign(object, request, lifetime).await
     }
 
     /// The terms of the link at `path` and the caller that it acts as, if it is genuine and has not expired.
     pub fn redeem(&self, path: &str) -> Result<(Link, Caller)> {
-        let mut link =
-            Link::verify(path, |signer| self.link_secret(signer), |bucket| &self.mount(bucket).rules.storage)?;
+        let mut link = Link::verify(path, |signer| self.link_secret(signer), |bucket| self.reach(bucket))?;
         if link.expires <= self.now() {
             return Err(Error::new(Code::AccessDenied, format!("this link expired at {}", link.expires))
                 .with_hint("Ask for a new link."));
         }
         // The process that made the link may have had a more generous config than this one.
         if let (LinkAction::Upload { ttl: Some(ttl), .. }, Some(most)) =
-            (&mut link.action, self.mount(link.object.bucket()).rules.ttl)
+            (&mut link.action, self.rules(link.object.bucket()).ttl)
         {
             *ttl = most.min(*ttl);
         }
@@ -67,9 +89,12 @@ impl Store {
     /// For the master key it is the bucket's own where there is one, so that the URL does not carry the master's id and
     /// dies with the lesser key.
     pub async fn presigner<'a>(&'a self, caller: &'a Caller, object: &ObjectRef, write: bool) -> Result<&'a Caller> {
-        let mount = if write { self.writable(caller, object)? } else { self.readable(caller, object, false).await? };
-        mount.backend.bucket(object.bucket()).await?;
-        let own_key = mount.rules.key_id.as_deref().and_then(|id| self.key_holder(id));
+        if write || self.content(caller, object.bucket(), None)?.is_none() {
+            let mount =
+                if write { self.writable(caller, object)? } else { self.readable(caller, object, false).await? };
+            mount.backend.bucket(object.bucket()).await?;
+        }
+        let own_key = self.rules(object.bucket()).key_id.as_deref().and_then(|id| self.key_holder(id));
         Ok(if caller.is_admin() { own_key.unwrap_or(self.0.keys.master()) } else { caller })
     }
 

@@ -9,13 +9,15 @@ impl Store {
     /// One page of the current objects. A key that opens only parts of the prefix sees just those.
     pub async fn list(&self, caller: &Caller, bucket: &str, mut options: ListOptions) -> Result<Page<Entry>> {
         options.limit = options.limit.min(MAX_PAGE);
-        let backend = &*self.mount(bucket).backend;
+        if let Some((store, viewer)) = self.content(caller, bucket, None)? {
+            return store.list(&viewer, &options).await;
+        }
         if caller.may_under(Right::Read, bucket, &options.prefix) || self.is_public(bucket).await? {
-            return backend.list(bucket, &options).await;
+            return self.mount(bucket)?.backend.list(bucket, &options).await;
         }
         match caller.windows(bucket, &options.prefix).as_slice() {
             [] => Err(refusal(caller, Right::Read, format_args!("{bucket}/{}", options.prefix))),
-            windows => list_through(backend, bucket, windows, &options).await,
+            windows => list_through(&*self.mount(bucket)?.backend, bucket, windows, &options).await,
         }
     }
 
@@ -27,7 +29,7 @@ impl Store {
         options: ListOptions,
     ) -> Result<Page<VersionEntry>> {
         let options = covered(caller, Right::Read, bucket, options)?;
-        self.mount(bucket).backend.list_versions(bucket, &options).await
+        self.mount(bucket)?.backend.list_versions(bucket, &options).await
     }
 
     /// Up to `limit` versions and delete markers of one object, newest first, after the version `after`.
@@ -49,7 +51,7 @@ impl Store {
     /// One page of unfinished multipart uploads. One grant to write must cover the whole prefix.
     pub async fn list_uploads(&self, caller: &Caller, bucket: &str, options: ListOptions) -> Result<Page<Upload>> {
         let options = covered(caller, Right::Write, bucket, options)?;
-        self.mount(bucket).backend.list_uploads(bucket, &options).await
+        self.mount(bucket)?.backend.list_uploads(bucket, &options).await
     }
 }
 
@@ -94,14 +96,5 @@ async fn list_through(
         found.sort_by(|(a, _), (b, _)| a.cmp(b));
         found.dedup_by(|(a, _), (b, _)| a == b);
     }
-    let more = found.len() > options.limit;
-    found.truncate(options.limit);
-    let mut page = Page { next: found.last().filter(|_| more).map(|(name, _)| Position::key(name)), ..Page::default() };
-    for (name, entry) in found {
-        match entry {
-            Some(entry) => page.items.push(entry),
-            None => page.prefixes.push(name),
-        }
-    }
-    Ok(page)
+    Ok(Page::of_sorted(found, options.limit, false))
 }

@@ -66,6 +66,9 @@ impl Store {
         object: &ObjectRef,
         version: Option<&str>,
     ) -> Result<(ObjectInfo, Vec<Part>)> {
+        if self.content_store(object.bucket()).is_some() {
+            return Ok((self.head(caller, object, version).await?, Vec::new()));
+        }
         self.readable(caller, object, version.is_some()).await?.backend.parts(object, version).await
     }
 }

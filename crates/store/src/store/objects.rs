@@ -8,8 +8,8 @@ use super::{Mount, Store};
 use crate::access::Right;
 use crate::units::format_duration;
 use crate::{
-    Attributes, Body, Caller, Change, ChecksumScope, Code, Copied, CopyOptions, DeleteOptions, Deleted, Error, Object,
-    ObjectInfo, ObjectRef, Pairs, ReadOptions, Result, WriteOptions, content_type,
+    Attributes, Body, Caller, Change, ChecksumScope, Code, Condition, Copied, CopyOptions, DeleteOptions, DeleteTarget,
+    Deleted, Error, Object, ObjectInfo, ObjectRef, Pairs, ReadOptions, Result, WriteOptions, content_type,
 };
 
 /// S3's own ceiling, for buckets that set none.
@@ -29,16 +29,12 @@ impl Mount {
     /// How long a new object lives. A caller may shorten the bucket's time, but is told rather than cut short.
     pub(super) fn ttl(&self, asked: Option<Duration>) -> Result<Option<Duration>> {
         match (asked, self.rules.ttl) {
-            (Some(asked), _) if asked.as_millis() == 0 => {
-                Err(Error::invalid("a ttl of 0 would expire the object at once")
-                    .with_hint("Give a longer ttl, or none."))
-            }
             (Some(asked), Some(most)) if asked > most => {
                 let (bucket, most) = (&self.rules.name, format_duration(most));
                 Err(Error::invalid(format!("objects in {bucket:?} live for at most {most}"))
                     .with_hint(format!("Give a ttl of up to {most}, or none.")))
             }
-            (asked, most) => Ok(asked.or(most)),
+            (asked, most) => asked.or(most).map(check_ttl).transpose(),
         }
     }
 
@@ -57,10 +53,16 @@ impl Mount {
 
 impl Store {
     pub async fn head(&self, caller: &Caller, object: &ObjectRef, version: Option<&str>) -> Result<ObjectInfo> {
+        if let Some((store, viewer)) = self.content(caller, object.bucket(), version)? {
+            return store.head(&viewer, object.key()).await;
+        }
         self.readable(caller, object, version.is_some()).await?.backend.head(object, version).await
     }
 
     pub async fn get(&self, caller: &Caller, object: &ObjectRef, options: ReadOptions) -> Result<Object> {
+        if let Some((store, viewer)) = self.content(caller, object.bucket(), options.version.as_deref())? {
+            return store.get(&viewer, object.key(), options.range).await;
+        }
         self.readable(caller, object, options.version.is_some()).await?.backend.get(object, &options).await
     }
 
@@ -86,10 +88,10 @@ impl Store {
         to: &ObjectRef,
         mut options: CopyOptions,
     ) -> Result<Copied> {
-        let source = self.readable(caller, from, options.source_version.is_some()).await?;
         let target = self.writable_knowing(caller, to, &options.condition, false).await?;
         (options.max_size, options.ttl) = (Some(target.size_limit(options.max_size)), target.ttl(options.ttl)?);
-        if Arc::ptr_eq(&source.backend, &target.backend) {
+        if self.mount(from.bucket()).is_ok_and(|source| Arc::ptr_eq(&source.backend, &target.backend)) {
+            self.readable(caller, from, options.source_version.is_some()).await?;
             let [headers, metadata, tags] =
                 [&options.headers, &options.metadata, &options.tags].map(|pairs| pairs.clone().unwrap_or_default());
             check_description(
@@ -99,7 +101,7 @@ impl Store {
             return target.backend.copy(from, to, options).await;
         }
         let read = ReadOptions { version: options.source_version.clone(), range: None };
-        let Object { info, body, .. } = source.backend.get(from, &read).await?;
+        let Object { info, body, .. } = self.get(caller, from, read).await?;
         options.source_condition.check(from, Some(&info))?;
         let mut write = options.write_options(&info);
         // A checksum of parts says nothing of a copy that has none.
@@ -108,6 +110,13 @@ impl Store {
     }
 
     pub async fn delete(&self, caller: &Caller, object: &ObjectRef, options: DeleteOptions) -> Result<Deleted> {
+        let version = if let DeleteTarget::Version(version) = &options.target { Some(&**version) } else { None };
+        if let Some((store, viewer)) = self.content(caller, object.bucket(), version)? {
+            if options.condition != Condition::default() {
+                options.condition.check(object, Some(&store.head(&viewer, object.key()).await?))?;
+            }
+            return Ok(Deleted { existed: store.delete(&viewer, object.key()).await?, ..Deleted::default() });
+        }
         self.writable_knowing(caller, object, &options.condition, false).await?.backend.delete(object, options).await
     }
 
@@ -132,7 +141,16 @@ impl Store {
     }
 }
 
-pub(super) fn check_description(content_type: Option<&str>, attributes: &Attributes) -> Result<()> {
+pub(crate) fn check_ttl(ttl: Duration) -> Result<Duration> {
+    if ttl.as_millis() == 0 {
+        return Err(
+            Error::invalid("a ttl of 0 would expire the object at once").with_hint("Give a longer ttl, or none.")
+        );
+    }
+    Ok(ttl)
+}
+
+pub(crate) fn check_description(content_type: Option<&str>, attributes: &Attributes) -> Result<()> {
     content_type.map_or(Ok(()), content_type::check)?;
     let bytes: usize =
         attributes.headers.iter().chain(&attributes.metadata).map(|(name, value)| name.len() + value.len()).sum();

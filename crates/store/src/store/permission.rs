@@ -8,7 +8,7 @@ impl Store {
     /// Checks that `caller` may read the object or one of its versions, which public reading never includes.
     pub(super) async fn readable(&self, caller: &Caller, object: &ObjectRef, old_version: bool) -> Result<&Mount> {
         if caller.may(Right::Read, object) || (!old_version && self.is_public(object.bucket()).await?) {
-            return Ok(self.mount(object.bucket()));
+            return self.mount(object.bucket());
         }
         Err(refusal(caller, Right::Read, object))
     }
@@ -17,7 +17,7 @@ impl Store {
         if !caller.may(Right::Write, object) {
             return Err(refusal(caller, Right::Write, object));
         }
-        Ok(self.mount(object.bucket()))
+        self.mount(object.bucket())
     }
 
     /// For a write whose outcome depends on the object's content, and so would tell of it.
@@ -42,7 +42,7 @@ impl Store {
 
     /// Whether anyone may read the bucket. Anyone could find that out by trying, so this takes no caller.
     pub async fn is_public(&self, bucket: &str) -> Result<bool> {
-        match self.mount(bucket).rules.public {
+        match self.rules(bucket).public {
             Some(public) => Ok(public),
             None => Ok(self.stored_settings(bucket).await?.is_some_and(|settings| settings.public)),
         }

@@ -8,7 +8,7 @@ use crate::fixture::*;
 
 fn key(id: &str, read: &[&str], write: &[&str]) -> KeyConfig {
     let grants = |texts: &[&str]| texts.iter().map(|text| text.parse().unwrap()).collect();
-    KeyConfig { id: id.into(), secret: format!("{id}-secret"), read: grants(read), write: grants(write) }
+    KeyConfig { id: id.into(), secret: format!("{id}-secret"), read: grants(read), write: grants(write), tenant: None }
 }
 
 async fn with_keys(keys: Vec<KeyConfig>) -> Fixture {
@@ -115,7 +115,7 @@ async fn a_link_is_for_one_object_until_it_expires_or_its_key_goes() {
     let (ci, object) = (f.store.authenticate("ci-secret").unwrap(), at("limited/a b"));
     let upload =
         |lifetime| LinkRequest { action: LinkAction::Upload { max_bytes: Some(1 << 30), ttl: None }, lifetime };
-    let (link, path) = f.store.link(&ci, &object, upload(HOUR)).await.unwrap();
+    let Ok((link, LinkAddress::Path(path))) = f.store.link(&ci, &object, upload(HOUR)).await else { panic!() };
     assert_eq!(link.action, LinkAction::Upload { max_bytes: Some(100_000), ttl: Some(HOUR) });
     assert!(path.len() < 70, "{path}");
     let (redeemed, caller) = f.store.redeem(&path).unwrap();

@@ -1,0 +1,81 @@
+//! Content stores as buckets. A caller sees its own items and its tenant's, and needs a grant only to store.
+
+use super::Store;
+use super::permission::refusal;
+use crate::access::Right;
+use crate::content::{ContentStore, NewContent, Viewer};
+use crate::{Body, Caller, Code, Condition, Error, ObjectInfo, ObjectRef, Prefix, Result, WriteOptions};
+
+impl Store {
+    pub fn content_store(&self, name: &str) -> Option<&ContentStore> {
+        self.0.content.get(name)
+    }
+
+    /// The one that `storage.default` picks.
+    pub fn default_content_store(&self) -> Option<&ContentStore> {
+        self.content_store(&self.0.default_content)
+    }
+
+    /// Stores `body` under a name, or in a content store under a new id, and returns the reference that it got.
+    ///
+    /// In a content store the key, if there is one, becomes the caller's alias for the new id.
+    pub async fn save(
+        &self,
+        caller: &Caller,
+        to: Prefix,
+        body: Body,
+        options: WriteOptions,
+    ) -> Result<(ObjectRef, ObjectInfo)> {
+        let Some(store) = self.content_store(&to.bucket) else {
+            let object = ObjectRef::new(to.bucket, to.key)?;
+            return self.put(caller, &object, body, options).await.map(|info| (object, info));
+        };
+        if !caller.may_under(Right::Write, &to.bucket, "") {
+            return Err(refusal(caller, Right::Write, format_args!("{}/", to.bucket)));
+        }
+        // "Only if absent" is true of every new id.
+        if options.append || ![Condition::default(), Condition::absent()].contains(&options.condition) {
+            return Err(Error::invalid(format!(
+                "what is in {}/ never changes, so it takes no append and no condition",
+                to.bucket
+            ))
+            .with_hint("Store the whole content anew, or keep it in an ordinary bucket."));
+        }
+        let Viewer { owner, tenant, .. } = viewer(caller, &to.bucket);
+        let new = NewContent {
+            content_type: options.content_type.or(options.detected_type.map(String::from)),
+            alias: Some(to.key).filter(|alias| !alias.is_empty()),
+            owner,
+            tenant,
+            ttl: options.ttl,
+            metadata: options.attributes.metadata,
+        };
+        let handle = store.put(body.limited(options.max_size.unwrap_or(u64::MAX))?, new).await?;
+        Ok((handle.reference, handle.info))
+    }
+
+    /// The content store of that name as `caller` sees it. `None` for an ordinary bucket.
+    pub(super) fn content(
+        &self,
+        caller: &Caller,
+        bucket: &str,
+        version: Option<&str>,
+    ) -> Result<Option<(&ContentStore, Viewer)>> {
+        match self.content_store(bucket) {
+            Some(_) if caller.is_anonymous() => Err(refusal(caller, Right::Read, bucket)),
+            Some(_) if version.is_some_and(|version| version != crate::NULL_VERSION) => {
+                Err(Error::new(Code::NoSuchVersion, format!("{bucket}/ keeps no versions"))
+                    .with_hint("Leave the version out."))
+            }
+            store => Ok(store.map(|store| (store, viewer(caller, bucket)))),
+        }
+    }
+}
+
+fn viewer(caller: &Caller, store: &str) -> Viewer {
+    if caller.is_admin() {
+        return Viewer::master();
+    }
+    let (tenant, is_granted) = (caller.tenant().map(String::from), caller.may_under(Right::Read, store, ""));
+    Viewer { tenant, is_granted, ..Viewer::owner(caller.key_id().unwrap_or_default()) }
+}
