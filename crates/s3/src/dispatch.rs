@@ -46,6 +46,7 @@ const AMZ_HEADERS: &[&str] = &[
     "if-match-size", "max-parts", "meta-", "metadata-directive", "mp-object-size", "object-attributes",
     "optional-object-attributes", "part-number-marker", "request-payer", "sdk-checksum-algorithm", "security-token",
     "tagging", "tagging-directive", "te", "trailer", "user-agent", "write-offset-bytes", "cf-id",
+    "object-annotation-directive",
 ];
 
 /// Headers that are fine with the one value that says what Holdall does anyway.

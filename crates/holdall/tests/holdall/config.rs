@@ -32,6 +32,26 @@ fn a_wrong_line_stops_the_start_and_is_named() {
         ("keys:\n  - {id: a, secret: ''}", "the secret of key \"a\" is empty"),
         ("master_key: hunter2\nmaster_key: b", "line 2: duplicate"),
         ("public_url: example.com", "not a plain http or https URL"),
+        (
+            "buckets: {a: {storage: {kind: s3, config: {bucket: b, region: r, secret_access_key: hunter2}}}}",
+            "bucket \"a\": `access_key_id` and `secret_access_key` go together",
+        ),
+        ("buckets: {a: {storage: {kind: s3, config: {bucket: b}}}}", "missing field `region`"),
+        ("buckets: {a: {ttl: 1h, storage: {kind: s3, config: {bucket: b, region: r}}}}", "cannot expire or version"),
+        ("storage:\n  providers:\n    - {id: a, kind: s3, config: {buckett: b}}", "line 3: unknown field `buckett`"),
+        (
+            "storage: {providers: [{id: a, kind: in_process, config: {root: b}}]}",
+            "content store \"a\": unknown field `root`",
+        ),
+        (
+            "storage: {providers: [{id: a, kind: in_process}, {id: a, kind: in_process}]}",
+            "two content stores have the id \"a\"",
+        ),
+        ("storage: {providers: [{id: a, kind: gcs}]}", "The kinds are file_system, in_process, s3"),
+        ("storage: {providers: [{id: files, kind: in_process}]}", "\"files\" is used twice"),
+        ("storage: {providers: [{id: a, kind: file_system, config: {root: config.yaml/root}}]}", "config.yaml/root"),
+        ("storage: {default: media}", "no content store has that id"),
+        ("replicas: true", "bucket \"files\", content store \"results\", the master key"),
         ("buckets: {mcp: {}}", "line 1: \"mcp\" is taken"),
     ];
     for (yaml, expected) in cases {
@@ -53,7 +73,7 @@ fn a_file_as_people_save_it_means_the_same() {
         let buckets = home.stdio(&[]).ok("store_list", json!({}))["buckets"].take();
         assert_eq!(buckets[0]["versioning"], true);
         assert_eq!(
-            buckets[1],
+            buckets[2],
             json!({"name": "shots", "versioning": false, "public": false, "ttl": "90m", "max_file_size": 1536})
         );
     }

@@ -11,11 +11,17 @@ use tempfile::TempDir;
 pub const MASTER_KEY: &str = "test-master-key";
 
 /// A scratch directory with a data folder in it.
-pub struct Home(TempDir);
+pub struct Home(TempDir, Vec<(String, String)>);
 
 impl Home {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        Self(TempDir::new().unwrap(), vec![("AWS_EC2_METADATA_DISABLED".into(), "true".into())])
+    }
+
+    /// Sets a variable for every process that is started from here.
+    pub fn with_variable(mut self, name: &str, value: &str) -> Self {
+        self.1.push((name.into(), value.into()));
+        self
     }
 
     pub fn with_config(yaml: impl AsRef<[u8]>) -> Self {
@@ -32,6 +38,7 @@ impl Home {
         let mut command = Command::new(env!("CARGO_BIN_EXE_holdall"));
         command
             .env_clear()
+            .envs(self.1.clone())
             .env("HOME", self.0.path())
             .env("HOLDALL_DATA", self.path("data"))
             .current_dir(self.0.path())

@@ -2,6 +2,7 @@
 //! official clients never would. `tests/clients` has those clients.
 
 mod config;
+mod content;
 mod harness;
 mod http;
 mod links;
@@ -10,5 +11,6 @@ mod plain;
 mod processes;
 mod protocol;
 mod reading;
+mod remote;
 mod s3;
 mod tools;

@@ -140,7 +140,10 @@ fn listings_are_bounded_and_complete() {
     let home = Home::with_config("buckets: {tmp: {ttl: 12h, storage: {kind: memory}}}");
     let mut client = home.stdio(&[]);
     let buckets = client.ok("store_list", json!({}));
-    assert_eq!((&buckets["prefixes"], &buckets["buckets"][1]["ttl"]), (&json!(["files/", "tmp/"]), &json!("12h")));
+    assert_eq!(
+        (&buckets["prefixes"], &buckets["buckets"][2]["ttl"]),
+        (&json!(["files/", "results/", "tmp/"]), &json!("12h"))
+    );
 
     let mut names: Vec<String> =
         (0..300).map(|n| format!("tmp/{n:03}{}", if n % 3 == 0 { "/in" } else { "" })).collect();

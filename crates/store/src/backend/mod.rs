@@ -87,7 +87,7 @@ pub trait Backend: Send + Sync {
         Err(lacks("multipart uploads"))
     }
 
-    /// Joins the named parts into the object and drops the others. Repeating a call that succeeded succeeds.
+    /// Joins the named parts into the object and drops the others. On a local back end, a repeated call succeeds.
     async fn complete_upload(&self, _upload: &UploadRef, _options: CompleteOptions) -> Result<ObjectInfo> {
         Err(lacks("multipart uploads"))
     }

@@ -1,6 +1,5 @@
-//! The store's tests, in one binary. Those declared with `on_every_backend!` are the behaviour suite.
+//! The store's tests, in one binary.
 
-/// Runs each named `async fn(Fixture)` of the calling module on memory and on disk.
 macro_rules! on_every_backend {
     ($($name:ident),* $(,)?) => {$(
         mod $name {
@@ -17,10 +16,13 @@ macro_rules! on_every_backend {
     )*};
 }
 
+macro_rules! on_local_backends {
+    ($($name:ident),* $(,)?) => { on_every_backend!($($name),*); };
+}
+
 mod access;
+mod behaviour;
+mod content;
 mod disk;
-mod fixture;
-mod model;
-mod multipart;
-mod objects;
-mod versions;
+
+use behaviour::fixture;

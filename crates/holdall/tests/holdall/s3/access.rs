@@ -164,7 +164,7 @@ fn a_path_prefix_moves_every_route() {
     let server = home.serve(&[]);
     let (s3, mut mcp) = (server.s3(), server.client(MASTER_KEY));
     s3.put("/store/files/a", "text");
-    assert_eq!(s3.get("/store").all("Name"), ["files"]);
+    assert_eq!(s3.get("/store").all("Name"), ["files", "results"]);
     for path in ["/health", "/mcp", "/files/a", "/storefiles/a"] {
         assert_eq!((s3.get(path).status, s3.get(path).text()), (404, ""));
     }

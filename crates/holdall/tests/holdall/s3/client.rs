@@ -25,14 +25,7 @@ impl Server {
     }
 
     pub fn s3_as(&self, id: &str, secret: &str) -> S3Client {
-        let (url, signed_host) = (self.url.clone(), self.address.clone());
-        S3Client {
-            url,
-            signed_host,
-            signed_prefix: String::new(),
-            key: (id.into(), secret.into()),
-            time: jiff::Timestamp::now(),
-        }
+        S3Client::at(&self.url, id, secret)
     }
 }
 
@@ -47,12 +40,17 @@ pub fn escape(text: &str, keep: &str) -> String {
 }
 
 impl S3Client {
+    pub fn at(url: &str, id: &str, secret: &str) -> Self {
+        let (signed_host, key) = (url.trim_start_matches("http://").into(), (id.into(), secret.into()));
+        Self { url: url.into(), signed_host, signed_prefix: String::new(), key, time: jiff::Timestamp::now() }
+    }
+
     pub fn date(&self) -> String {
         self.time.strftime("%Y%m%dT%H%M%SZ").to_string()
     }
 
     pub fn scope(&self) -> String {
-        format!("{}/eu-west-1/s3/aws4_request", &self.date()[..8])
+        format!("{}/us-east-1/s3/aws4_request", &self.date()[..8])
     }
 
     pub fn sign(&self, text: &str) -> String {

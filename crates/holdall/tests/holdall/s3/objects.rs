@@ -124,7 +124,12 @@ fn descriptions_are_kept_copied_and_replaced() {
     let first = s3.ok("PUT", "/files/a%2Bb", &[&described[..], &[("x-amz-tagging", "k=a%20b")]].concat(), "first");
     s3.put("/files/a%2Bb", "second");
     let source = format!("/files/a%2Bb?versionId={}", first.header("x-amz-version-id"));
-    s3.ok("PUT", "/files/copy.txt", &[("x-amz-copy-source", &source)], "");
+    s3.ok(
+        "PUT",
+        "/files/copy.txt",
+        &[("x-amz-copy-source", &source), ("x-amz-object-annotation-directive", "EXCLUDE")],
+        "",
+    );
     let copy = s3.get("/files/copy.txt?response-content-disposition=attachment");
     assert!(described.iter().all(|(name, value)| copy.header(name) == *value));
     assert_eq!((copy.text(), copy.header("content-disposition")), ("first", "attachment"));
@@ -207,5 +212,5 @@ fn what_is_not_implemented_is_refused_and_changes_nothing() {
     }
     s3.put("/files/a?tagging", "<Tagging><TagSet><Tag><Key>k</Key><Value>v</Value></Tag></TagSet></Tagging>");
     assert_eq!((s3.get("/files/a?v=2").text(), s3.get("/files?versions").all("Key").len()), ("kept", 1));
-    assert_eq!(s3.get("/").all("Name"), ["files"]);
+    assert_eq!(s3.get("/").all("Name"), ["files", "results"]);
 }

@@ -17,10 +17,11 @@ pub struct Fixture {
     pub store: Store,
     pub config: Config,
     pub me: Caller,
+    pub is_local: bool,
     folder: Option<Arc<TempDir>>,
 }
 
-fn config() -> Config {
+pub fn config() -> Config {
     let named = BucketConfig::named;
     let buckets = vec![
         named("files"),
@@ -34,14 +35,24 @@ fn config() -> Config {
 
 impl Fixture {
     pub async fn memory() -> Self {
-        let config = config();
-        Self { store: Store::in_memory(config.clone()).await.unwrap(), config, me: Caller::owner(), folder: None }
+        Self::of(config(), true).await
+    }
+
+    /// `config` is [`config`], or has its buckets mounted elsewhere.
+    pub async fn of(config: Config, is_local: bool) -> Self {
+        Self {
+            store: Store::in_memory(config.clone()).await.unwrap(),
+            config,
+            me: Caller::owner(),
+            is_local,
+            folder: None,
+        }
     }
 
     pub async fn disk() -> Self {
         let (config, folder) = (config(), Arc::new(TempDir::new().unwrap()));
         let store = Store::open(folder.path(), config.clone()).await.unwrap();
-        Self { store, config, me: Caller::owner(), folder: Some(folder) }
+        Self { store, config, me: Caller::owner(), is_local: true, folder: Some(folder) }
     }
 
     /// A second store on the same folder. It shares no lock or connection with the first, like another process.
@@ -58,6 +69,16 @@ impl Fixture {
     pub fn blob_files(&self) -> Vec<PathBuf> {
         let entries = |path: PathBuf| std::fs::read_dir(path).into_iter().flatten().map(|entry| entry.unwrap().path());
         entries(self.folder().join("blobs")).flat_map(entries).collect()
+    }
+
+    pub fn assert_nothing_is_left_on_disk(&self) {
+        let Some(folder) = &self.folder else { return };
+        assert!(self.blob_files().is_empty());
+        let database = rusqlite::Connection::open(folder.path().join("holdall.db")).unwrap();
+        for table in ["objects", "history", "blobs", "bodies", "extents", "loose_chains", "dead_files"] {
+            let rows: u64 = database.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)).unwrap();
+            assert_eq!(rows, 0, "{table}");
+        }
     }
 
     pub async fn write(&self, name: &str, body: impl Into<Body>, options: WriteOptions) -> Result<ObjectInfo> {
@@ -106,6 +127,13 @@ impl Fixture {
                 return Ok(all);
             }
         }
+    }
+
+    /// Checks that something failed as it should or, on a remote that cannot do it safely, was refused.
+    #[track_caller]
+    pub fn assert_fails<T>(&self, result: Result<T>, expected: Code) {
+        let code = code(result);
+        assert!(code == Some(expected) || (!self.is_local && code == Some(Code::NotImplemented)), "{code:?}");
     }
 
     pub async fn changes(&self) -> Vec<(ChangeKind, String)> {

@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use holdall_store::*;
 
-use crate::fixture::*;
+use super::fixture::*;
 
 on_every_backend!(
     every_size_reads_back_whole_and_by_range,
@@ -15,10 +15,10 @@ on_every_backend!(
     one_of_many_creators_wins,
     an_interrupted_write_leaves_the_old_object,
     the_size_limit_holds_on_every_path,
-    a_slow_read_survives_deletion,
-    appends_keep_attributes_and_branch_after_a_copy,
     missing_things_are_named,
+    a_large_body_is_whole_and_keeps_to_its_condition,
 );
+on_local_backends!(a_slow_read_survives_deletion, appends_keep_attributes_and_branch_after_a_copy,);
 
 async fn every_size_reads_back_whole_and_by_range(f: Fixture) {
     let buffer = 256 << 10;
@@ -41,13 +41,35 @@ async fn every_size_reads_back_whole_and_by_range(f: Fixture) {
     assert_eq!(f.put("plain/a", "hello").await.etag, "5d41402abc4b2a76b9719d911017c592");
 }
 
+async fn a_large_body_is_whole_and_keeps_to_its_condition(f: Fixture) {
+    let bytes = random(1, (45 << 20) + 3);
+    let create = || WriteOptions { condition: Condition::absent(), ..Default::default() };
+    f.write("plain/sized", bytes.clone(), create()).await.unwrap();
+    f.put("plain/streamed", trickle(&bytes, 1_000_003)).await;
+    f.copy("plain/sized", "plain/copy", CopyOptions { condition: Condition::absent(), ..Default::default() })
+        .await
+        .unwrap();
+    assert_eq!(code(f.write("plain/sized", random(2, 9 << 20), create()).await), Some(Code::PreconditionFailed));
+    f.put("plain/small", "x").await;
+    let onto =
+        f.copy("plain/small", "plain/copy", CopyOptions { condition: Condition::absent(), ..Default::default() });
+    assert_eq!(code(onto.await), Some(Code::PreconditionFailed));
+    for name in ["plain/sized", "plain/streamed", "plain/copy"] {
+        assert!(f.get(name).await.unwrap() == bytes, "{name}");
+    }
+}
+
 async fn awkward_keys_are_their_own_objects(f: Fixture) {
     let long = "x".repeat(MAX_KEY_BYTES);
     let mut keys =
         vec!["a", "a/b", "a//b", "A", "dir/", "dir", "..", "../../etc", " a b ", "한글/x", "%_", "nul\0l", &long];
-    for key in &keys {
-        f.put(&format!("plain/{key}"), key.to_string()).await;
+    for key in keys.clone() {
+        let written = f.write(&format!("plain/{key}"), key.to_string(), WriteOptions::default()).await;
+        // A remote that cannot keep a key as it is says so.
+        assert!(written.is_ok() || !f.is_local);
+        keys.retain(|kept| *kept != key || written.is_ok());
     }
+    assert!(keys.len() >= 7, "{keys:?}");
     for key in &keys {
         assert_eq!(f.get(&format!("plain/{key}")).await.unwrap(), key.as_bytes());
     }
@@ -66,7 +88,7 @@ async fn attributes_and_types_are_kept_and_copied(f: Fixture) {
     for to in ["files/copy", "elsewhere/copy"] {
         let info = f.copy("plain/a.csv", to, CopyOptions::default()).await.unwrap().info;
         assert_eq!((&*info.content_type, &info.attributes), ("text/csv", &attributes));
-        assert_eq!(f.store.head(&f.me, &at(to), None).await.unwrap(), info);
+        assert_eq!(ObjectInfo { modified: info.modified, ..f.store.head(&f.me, &at(to), None).await.unwrap() }, info);
         assert_eq!(f.get(to).await.unwrap(), "a,b\n");
     }
     f.store.set_tags(&f.me, &at("files/copy"), None, pairs("other")).await.unwrap();
@@ -86,7 +108,7 @@ async fn conditions_guard_writes(f: Fixture) {
     let stale = Condition::matching(&first.etag);
     assert_eq!(code(f.write("plain/a", random(1, 200_000), when(stale.clone())).await), Some(Code::PreconditionFailed));
     let delete = DeleteOptions { condition: stale, ..Default::default() };
-    assert_eq!(code(f.store.delete(&f.me, &at("plain/a"), delete).await), Some(Code::PreconditionFailed));
+    f.assert_fails(f.store.delete(&f.me, &at("plain/a"), delete).await, Code::PreconditionFailed);
     assert_eq!(f.get("plain/a").await.unwrap(), "two");
 }
 
@@ -102,7 +124,7 @@ async fn one_of_many_creators_wins(f: Fixture) {
 
 async fn an_interrupted_write_leaves_the_old_object(f: Fixture) {
     f.put("plain/a", "old").await;
-    for size in [10, 1 << 20] {
+    for size in [10, 1 << 20, 20 << 20] {
         let start = || stream::iter([Ok(random(1, size))]);
         let broken = start().chain(stream::iter([Err(Error::new(Code::RequestTimeout, "gone"))]));
         let wrong_md5 =
@@ -118,7 +140,7 @@ async fn an_interrupted_write_leaves_the_old_object(f: Fixture) {
         }
     }
     assert_eq!(f.get("plain/a").await.unwrap(), "old");
-    assert_eq!(f.changes().await.len(), 1);
+    assert!(!f.is_local || f.changes().await.len() == 1);
 }
 
 async fn the_size_limit_holds_on_every_path(f: Fixture) {
@@ -129,11 +151,14 @@ async fn the_size_limit_holds_on_every_path(f: Fixture) {
     let refusals = [
         code(f.write("limited/a", over.clone(), WriteOptions::default()).await),
         code(f.write("limited/a", trickle(&over, 999), WriteOptions::default()).await),
-        code(f.write("limited/a", "x", WriteOptions { append: true, ..Default::default() }).await),
         code(f.copy("plain/over", "limited/a", CopyOptions::default()).await),
         code(f.copy("elsewhere/over", "limited/a", CopyOptions::default()).await),
     ];
-    assert_eq!(refusals, [Some(Code::EntityTooLarge); 5]);
+    assert_eq!(refusals, [Some(Code::EntityTooLarge); 4]);
+    f.assert_fails(
+        f.write("limited/a", "x", WriteOptions { append: true, ..Default::default() }).await,
+        Code::EntityTooLarge,
+    );
     assert!(f.get("limited/a").await.unwrap() == exact);
 }
 

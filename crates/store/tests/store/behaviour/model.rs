@@ -6,9 +6,11 @@ use bytes::Bytes;
 use fastrand::Rng;
 use holdall_store::*;
 
-use crate::fixture::*;
+use super::fixture::*;
 
 const KEYS: [&str; 9] = ["a", "a/b", "a//b", "a/b/c", "ab", "dir/", "..", "é/x", "é"];
+/// Those that a service which keeps keys as paths can hold too.
+const PLAIN_KEYS: [&str; 9] = ["a.txt", "a/b.txt", "a/b/c", "a/c d", "ab", "dir/e", "z+", "é/x", "é.txt"];
 const SIZES: [usize; 8] = [0, 1, 100, INLINE_LIMIT - 1, INLINE_LIMIT, INLINE_LIMIT + 1, 2 * INLINE_LIMIT, 300_000];
 
 struct Expected {
@@ -19,6 +21,7 @@ struct Expected {
 
 struct Run {
     f: Fixture,
+    keys: [&'static str; 9],
     rng: Rng,
     hour: u64,
     map: BTreeMap<String, Expected>,
@@ -26,42 +29,27 @@ struct Run {
     versions: Vec<(String, Option<String>, Bytes)>,
 }
 
-fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("HOLDALL_TEST_SEEDS").map_or(6, |seeds| seeds.parse().unwrap())
-}
+on_every_backend!(agrees_with_a_map);
 
-#[tokio::test]
-async fn memory_agrees_with_a_map() {
-    for seed in seeds() {
-        run(Fixture::memory().await, seed).await;
-    }
-}
-
-#[tokio::test]
-async fn disk_agrees_with_a_map_and_ends_empty() {
-    for seed in seeds() {
-        let f = Fixture::disk().await;
-        run(f.clone(), seed).await;
-        assert!(f.blob_files().is_empty());
-        let database = rusqlite::Connection::open(f.folder().join("holdall.db")).unwrap();
-        for table in ["objects", "history", "blobs", "bodies", "extents", "loose_chains", "dead_files"] {
-            let rows: u64 = database.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)).unwrap();
-            assert_eq!(rows, 0, "{table}");
+async fn agrees_with_a_map(f: Fixture) {
+    let seeds =
+        std::env::var("HOLDALL_TEST_SEEDS").map_or(if f.is_local { 6 } else { 1 }, |seeds| seeds.parse().unwrap());
+    for seed in 0..seeds {
+        println!("seed {seed}");
+        let keys = if f.is_local { KEYS } else { PLAIN_KEYS };
+        let mut run =
+            Run { f: f.clone(), keys, rng: Rng::with_seed(seed), hour: 0, map: BTreeMap::new(), versions: Vec::new() };
+        for _ in 0..400 {
+            run.step().await;
         }
+        run.check_everything().await;
+        for name in ["files", "plain"].iter().flat_map(|bucket| keys.map(|key| format!("{bucket}/{key}"))) {
+            f.delete(&name, DeleteTarget::Everything).await;
+        }
+        f.store.sweep().await.unwrap();
+        assert!(f.store.list_versions(&f.me, "files", ListOptions::default()).await.unwrap().is_empty());
+        f.assert_nothing_is_left_on_disk();
     }
-}
-
-async fn run(f: Fixture, seed: u64) {
-    println!("seed {seed}");
-    let mut run = Run { f, rng: Rng::with_seed(seed), hour: 0, map: BTreeMap::new(), versions: Vec::new() };
-    for _ in 0..400 {
-        run.step().await;
-    }
-    run.check_everything().await;
-    for name in ["files", "plain"].iter().flat_map(|bucket| KEYS.map(|key| format!("{bucket}/{key}"))) {
-        run.f.delete(&name, DeleteTarget::Everything).await;
-    }
-    run.f.store.sweep().await.unwrap();
 }
 
 impl Run {
@@ -70,7 +58,7 @@ impl Run {
     }
 
     fn name(&mut self) -> String {
-        format!("{}/{}", self.pick(&["files", "plain"]), self.pick(&KEYS))
+        format!("{}/{}", self.pick(&["files", "plain"]), self.pick(&self.keys.clone()))
     }
 
     async fn step(&mut self) {
@@ -96,6 +84,7 @@ impl Run {
         let body =
             if self.rng.bool() { bytes.clone().into() } else { trickle(&bytes, self.pick(&[1000, INLINE_LIMIT])) };
         let (append, create, brief) = (self.rng.bool(), self.rng.u8(..6) == 0, self.rng.u8(..6) == 0);
+        let (append, brief) = (append && self.f.is_local, brief && self.f.is_local);
         let condition = if create { Condition::absent() } else { Condition::default() };
         let options = WriteOptions { append, condition, ttl: brief.then_some(HOUR), ..Default::default() };
         let written = self.f.write(&name, body, options).await;
@@ -156,7 +145,7 @@ impl Run {
 
     async fn list(&mut self) {
         let (bucket, prefix) = (self.pick(&["files", "plain"]), self.pick(&["", "a", "a/", "é"]));
-        let delimiter = self.pick(&[None, Some("/"), Some("b/")]);
+        let delimiter = self.pick(&[None, Some("/"), Some(if self.f.is_local { "b/" } else { "/" })]);
         let keys = self.map.keys().filter_map(|name| name.strip_prefix(&format!("{bucket}/{prefix}")));
         let shown = |rest: &str| match delimiter.and_then(|delimiter| rest.split_once(delimiter)) {
             Some((folder, _)) => format!("{prefix}{folder}{}", delimiter.unwrap()),
@@ -176,6 +165,9 @@ impl Run {
         for (name, version, bytes) in &self.versions {
             assert!(self.f.get_version(name, version).await.unwrap() == bytes, "{name} {version:?}");
         }
+        for name in self.map.keys().cloned().collect::<Vec<_>>() {
+            self.read(&name).await;
+        }
         let mut replayed = BTreeSet::new();
         for (kind, name) in self.f.changes().await {
             let consistent = match kind {
@@ -185,9 +177,6 @@ impl Run {
             };
             assert!(consistent);
         }
-        assert!(replayed.iter().eq(self.map.keys()));
-        for name in replayed {
-            self.read(&name).await;
-        }
+        assert!(!self.f.is_local || replayed.iter().eq(self.map.keys()));
     }
 }
