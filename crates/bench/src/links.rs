@@ -25,9 +25,9 @@ pub async fn run(bench: &Bench) -> Result<()> {
         let mut speeds = [const { Vec::new() }; 3];
         for _ in 0..RUNS {
             let mut body = LargeBody::new(mebibytes);
-            let path = link(&mut connection, "PUT").await?;
+            let path = link(&mut connection, "large", "PUT", &address).await?;
             speeds[0].push(body.upload(&mut connection, &path, "").await?);
-            let path = link(&mut connection, "GET").await?;
+            let path = link(&mut connection, "large", "GET", &address).await?;
             for speeds in &mut speeds[1..] {
                 speeds.push(body.download(&mut connection, &path, "").await?);
             }
@@ -38,8 +38,9 @@ pub async fn run(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-async fn link(connection: &mut Connection, method: &str) -> Result<String> {
-    let result = Client::call(connection, "store_link", json!({"ref": "large", "method": method})).await?;
-    let url = result["structuredContent"]["url"].as_str().and_then(|url| url.split_once(&connection.address));
-    Ok(url.context("the answer has no link to this server")?.1.into())
+/// The path of a link, which must point to `address`.
+pub async fn link(connection: &mut Connection, object: &str, method: &str, address: &str) -> Result<String> {
+    let result = Client::call(connection, "store_link", json!({"ref": object, "method": method})).await?;
+    let url = result["structuredContent"]["url"].as_str().and_then(|url| url.split_once(address));
+    Ok(url.context("the link points elsewhere")?.1.into())
 }

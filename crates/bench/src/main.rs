@@ -10,6 +10,7 @@ mod mcp;
 mod measure;
 mod peers;
 mod process;
+mod remote;
 mod s3;
 mod signing;
 mod transfer;
@@ -22,13 +23,14 @@ use tempfile::TempDir;
 
 type Section = for<'a> fn(&'a Bench) -> LocalBoxFuture<'a, Result<()>>;
 
-const SECTIONS: [(&str, Section); 6] = [
+const SECTIONS: &[(&str, Section)] = &[
     ("library", |bench| Box::pin(library::run(bench))),
     ("stdio", |bench| Box::pin(mcp::over_stdio(bench))),
     ("mcp", |bench| Box::pin(mcp::over_http(bench))),
     ("links", |bench| Box::pin(links::run(bench))),
     ("s3", |bench| Box::pin(s3::alone(bench))),
     ("peers", |bench| Box::pin(s3::beside_peers(bench))),
+    ("remote", |bench| Box::pin(remote::run(bench))),
 ];
 
 pub struct Bench {
@@ -50,12 +52,12 @@ impl Bench {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let chosen: Vec<String> = std::env::args().skip(1).collect();
-    let names = SECTIONS.map(|(name, _)| name);
+    let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();
     if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
         bail!("there is no section {unknown:?}; choose from {}", names.join(", "));
     }
     let bench = Bench { release: std::env::current_exe()?.with_file_name("") };
-    for (name, run) in SECTIONS {
+    for &(name, run) in SECTIONS {
         // `peers` holds all of `s3`.
         if (chosen.is_empty() && name != "s3") || chosen.iter().any(|chosen| chosen == name) {
             println!("\n## {name}\n");

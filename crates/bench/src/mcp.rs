@@ -69,7 +69,7 @@ impl Client for StdioClient {
 }
 
 /// 4 KiB of lines of letters.
-fn text(seed: u64) -> String {
+pub fn text(seed: u64) -> String {
     let letter = |(at, byte): (usize, u8)| if at % 64 == 63 { b'\n' } else { b'a' + byte % 16 };
     String::from_utf8(random(seed, 4 * KIB).into_iter().enumerate().map(letter).collect()).unwrap_or_default()
 }

@@ -46,8 +46,23 @@ pub fn holdall(bench: &Bench, subcommand: &str, data: &Path) -> Command {
 
 /// `holdall serve`, and its address.
 pub async fn serve(bench: &Bench, data: &Path) -> Result<(Process, String)> {
+    listening(&mut holdall(bench, "serve", data)).await
+}
+
+pub async fn serve_with(bench: &Bench, data: &Path, config: &serde_json::Value) -> Result<(Process, String)> {
+    std::fs::write(data.join("config.yaml"), config.to_string())?;
+    listening(
+        holdall(bench, "serve", data)
+            .env("AWS_EC2_METADATA_DISABLED", "true")
+            .arg("--config")
+            .arg(data.join("config.yaml")),
+    )
+    .await
+}
+
+async fn listening(command: &mut Command) -> Result<(Process, String)> {
     let address = free_address()?;
-    let process = Process::start(holdall(bench, "serve", data).args(["--listen", &address]))?;
+    let process = Process::start(command.args(["--listen", &address]))?;
     wait_for(async || Ok(tokio::net::TcpStream::connect(&address).await.map(drop)?)).await?;
     Ok((process, address))
 }

@@ -11,6 +11,7 @@ mod description;
 mod error;
 mod listing;
 mod multipart;
+mod order;
 mod presign;
 mod probe;
 mod read;

@@ -5,20 +5,23 @@ use std::sync::Arc;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::primitives::DateTime;
 use aws_sdk_s3::types::{CommonPrefix, EncodingType};
-use holdall_store::{Entry, ListOptions, NULL_VERSION, Page, Position, Result, Upload, UploadOptions, VersionEntry};
+use holdall_store::{
+    Entry, Error, ListOptions, MAX_PAGE, NULL_VERSION, Page, Position, Result, Upload, UploadOptions, VersionEntry,
+};
 use percent_encoding::percent_decode_str;
 
 use crate::description::{bare, size, time};
 use crate::error::unavailable;
+use crate::order::{self, Name};
 use crate::probe::PROBE_PREFIX;
 use crate::service::Service;
 
 pub struct Listing<'a> {
-    service: &'a Service,
+    pub service: &'a Arc<Service>,
     client: &'a Client,
     /// For messages.
     subject: String,
-    options: &'a ListOptions,
+    pub options: &'a ListOptions,
 }
 
 /// Starts a listing's request.
@@ -42,41 +45,45 @@ impl Service {
         Ok(Listing { subject: format!("{bucket}/{}", options.prefix), ..self.unchecked_listing(options).await })
     }
 
-    pub async fn unchecked_listing<'a>(&'a self, options: &'a ListOptions) -> Listing<'a> {
+    pub async fn unchecked_listing<'a>(self: &'a Arc<Self>, options: &'a ListOptions) -> Listing<'a> {
         Listing { service: self, client: &self.connection().await.client, subject: options.prefix.clone(), options }
     }
 }
 
 impl Listing<'_> {
     pub async fn objects(&self) -> Result<Page<Entry>> {
-        let (limit, after) = (self.options.limit, self.options.after.as_ref().map_or("", |after| after.key.as_str()));
-        // In key order. A common prefix has no entry.
-        let (mut found, mut token, mut more) = (Vec::<(String, Option<Entry>)>::new(), None, limit > 0);
-        // A page may be short, or even empty, and still not be the last.
+        let limit = self.options.limit;
+        let mut after = self.options.after.as_ref().map(|after| after.key.clone()).unwrap_or_default();
+        let (mut found, mut more) = (Vec::new(), limit > 0);
         while more && found.len() < limit {
-            let request =
-                list!(self, list_objects_v2).set_start_after(self.marker()).set_continuation_token(token.clone());
-            let answer = request
-                .max_keys(limit as i32)
-                .send()
-                .await
-                .map_err(|error| self.service.failure(&self.subject, &error))?;
-            let encoding = answer.encoding_type();
-            for object in answer.contents() {
-                let entry = |key| entry(key, object.size(), object.e_tag(), object.last_modified());
-                found.extend(self.inner(object.key(), encoding).map(|key| (key.clone(), Some(entry(key)))));
-            }
-            found.extend(self.prefixes(answer.common_prefixes(), encoding).into_iter().map(|prefix| (prefix, None)));
-            found.retain(|(name, _)| name.as_str() > after);
-            found.sort_by(|(a, _), (b, _)| a.cmp(b));
-            found.dedup_by(|(a, _), (b, _)| a == b);
-            more = answer.is_truncated() == Some(true);
-            if more && (answer.next_continuation_token.is_none() || answer.next_continuation_token == token) {
-                return Err(unavailable(&self.subject, "the remote cut its listing short, and gave no way to go on"));
-            }
-            token = answer.next_continuation_token;
+            let (names, bound) = order::names_after(self, &after).await?;
+            found.extend(names);
+            (more, after) = (bound.is_some(), bound.unwrap_or_default());
         }
         Ok(Page::of_sorted(found, limit, more))
+    }
+
+    /// One answer of the service: names that start with `prefix` and come after `start` in its own order, and the token
+    /// for more. An answer may be short, or even empty, and still not be the last.
+    pub async fn fetch(&self, prefix: &str, start: &str, token: Option<String>) -> Result<(Vec<Name>, Option<String>)> {
+        let request = list!(self, list_objects_v2).prefix(self.outer(prefix)).set_start_after(self.marker_after(start));
+        // Asked for a few keys after a given one, MinIO counts those that it skips, and leaves others out unannounced.
+        let limit = if start.is_empty() && token.is_none() { self.options.limit } else { MAX_PAGE };
+        let request = request.set_continuation_token(token.clone()).max_keys(limit as i32);
+        let answer = request.send().await.map_err(|error| self.service.failure(&self.subject, &error))?;
+        let encoding = answer.encoding_type();
+        let objects = answer.contents().iter().filter_map(|object| {
+            let key = self.inner(object.key(), encoding)?;
+            Some((key.clone(), Some(entry(key, object.size(), object.e_tag(), object.last_modified()))))
+        });
+        let names = objects
+            .chain(self.prefixes(answer.common_prefixes(), encoding).into_iter().map(|prefix| (prefix, None)))
+            .collect();
+        match answer.next_continuation_token().filter(|next| !next.is_empty() && Some(*next) != token.as_deref()) {
+            _ if answer.is_truncated() != Some(true) => Ok((names, None)),
+            Some(next) => Ok((names, Some(next.into()))),
+            None => Err(self.cut_short()),
+        }
     }
 
     pub async fn versions(&self) -> Result<Page<VersionEntry>> {
@@ -160,11 +167,18 @@ impl Listing<'_> {
     }
 
     /// Services differ on whether a common prefix, as a marker, covers the keys under it. This sorts after them all.
+    fn marker_after(&self, after: &str) -> Option<String> {
+        let after =
+            self.options.rolled_up(after).map_or_else(|| after.into(), |folder| format!("{folder}{}", char::MAX));
+        (!after.is_empty()).then(|| self.outer(&after))
+    }
+
     fn marker(&self) -> Option<String> {
-        let after = &self.options.after.as_ref()?.key;
-        Some(self.outer(
-            &self.options.rolled_up(after).map_or_else(|| after.clone(), |folder| format!("{folder}{}", char::MAX)),
-        ))
+        self.marker_after(&self.options.after.as_ref()?.key)
+    }
+
+    fn cut_short(&self) -> Error {
+        unavailable(&self.subject, "the remote cut its listing short, and gave no way to go on")
     }
 
     fn marker_id(&self) -> Option<String> {
@@ -182,8 +196,7 @@ impl Listing<'_> {
             return Ok(None);
         }
         let key = key.and_then(|key| self.decode(key, encoding));
-        let key = key
-            .ok_or_else(|| unavailable(&self.subject, "the remote cut its listing short, and gave no way to go on"))?;
+        let key = key.ok_or_else(|| self.cut_short())?;
         Ok(Some(Position { key, id: id.filter(|id| !id.is_empty()).map(String::from) }))
     }
 }

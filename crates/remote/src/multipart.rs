@@ -1,6 +1,6 @@
 //! Multipart uploads: a client's, passed on part by part, and those that we make of a large body.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use aws_sdk_s3::primitives::ByteStream;
 use aws_sdk_s3::types::{CompletedMultipartUpload, CompletedPart};
@@ -110,12 +110,19 @@ impl Place {
         Box::pin(payload.send(send)).await?.e_tag().map(bare).ok_or_else(|| self.incomplete("ETag"))
     }
 
-    pub async fn list_parts(&self, id: &str, mut after: u32, limit: usize) -> Result<Vec<Part>> {
-        let mut parts = Vec::new();
-        while parts.len() < limit {
-            let request = request!(self, list_parts).upload_id(id).part_number_marker(after.to_string());
+    pub async fn list_parts(&self, id: &str, after: u32, limit: usize) -> Result<Vec<Part>> {
+        let newest: BTreeMap<u32, Part> =
+            self.stored_parts(id, after, limit).await?.into_iter().map(|part| (part.number, part)).collect();
+        Ok(newest.into_values().take(limit).collect())
+    }
+
+    /// At least `limit` parts after `after`, oldest first. SeaweedFS also lists those that have been replaced.
+    async fn stored_parts(&self, id: &str, after: u32, limit: usize) -> Result<Vec<Part>> {
+        let (mut parts, mut marker) = (Vec::new(), after);
+        loop {
+            let request = request!(self, list_parts).upload_id(id).part_number_marker(marker.to_string());
             let answer = request
-                .max_parts((limit - parts.len()).min(MAX_PAGE) as i32)
+                .max_parts(limit.clamp(1, MAX_PAGE) as i32)
                 .send()
                 .await
                 .map_err(|error| self.failure(&error))?;
@@ -126,12 +133,17 @@ impl Place {
                 modified: description::time(part.last_modified()),
                 checksum: None,
             }));
-            match parts.last().filter(|last| answer.is_truncated() == Some(true) && last.number > after) {
-                Some(last) => after = last.number,
+            parts.retain(|part| part.number > after);
+            let numbers: BTreeSet<u32> = parts.iter().map(|part| part.number).collect();
+            match numbers
+                .last()
+                .filter(|last| answer.is_truncated() == Some(true) && **last > marker && numbers.len() < limit)
+            {
+                Some(last) => marker = *last,
                 None => break,
             }
         }
-        parts.truncate(limit);
+        parts.sort_by_key(|part| part.modified);
         Ok(parts)
     }
 
@@ -139,10 +151,11 @@ impl Place {
         check_supported(&WriteOptions { ttl: options.ttl, ..WriteOptions::default() })?;
         let guard = self.guard(&options.condition).await?;
         self.require(Operation::Complete, &guard).await?;
-        let stored: HashMap<u32, Part> =
-            self.list_parts(id, 0, MAX_PARTS as usize).await?.into_iter().map(|part| (part.number, part)).collect();
+        let stored = self.stored_parts(id, 0, MAX_PARTS as usize).await?;
+        let stored: HashMap<(u32, &str), &Part> =
+            stored.iter().map(|part| ((part.number, &*part.etag), part)).collect();
         // The service would check most of this, but some join whatever they have.
-        let mut parts = options.choose(|number| stored.get(&number).cloned(), |part, named| part.etag == named.etag)?;
+        let mut parts = options.choose(|named| stored.get(&(named.number, &*named.etag)).copied().cloned())?;
         // Each part's checksum was checked as it passed, and the client was told so with its ETag.
         parts.iter_mut().zip(&options.parts).for_each(|(part, named)| part.checksum.clone_from(&named.checksum));
         let checksum = options.check_whole(&parts, None)?;

@@ -4,9 +4,10 @@
 //! leaves the prefix. A probe runs only when a call first depends on the answer, and removes all that it wrote.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
-use holdall_store::{Attributes, Code, Error, ListOptions, ObjectRef, Result, WriteOptions, content_type, folder};
+use holdall_store::{Attributes, Code, ListOptions, ObjectRef, Result, WriteOptions, content_type, folder};
 use tokio::sync::OnceCell;
 
 use crate::condition::{Guard, Operation};
@@ -22,6 +23,8 @@ pub struct Findings {
     /// For each operation: "only if absent", then "only if it matches".
     conditions: [[OnceCell<bool>; 2]; 4],
     keeps_odd_keys: OnceCell<bool>,
+    /// Learnt from listings, in passing.
+    pub lists_by_bytes: AtomicBool,
 }
 
 impl Service {
@@ -38,7 +41,7 @@ impl Service {
 
     /// Refuses a key, or the start of one, that this service would take for another.
     pub async fn check_key(self: &Arc<Self>, key: &str) -> Result<()> {
-        if !key.split(['/', '\\']).any(|segment| matches!(segment, "" | "." | "..")) {
+        if is_plain(key) {
             return Ok(());
         }
         if *self.findings.keeps_odd_keys.get_or_try_init(|| self.probe(try_odd_key)).await? {
@@ -48,19 +51,37 @@ impl Service {
         Err(cannot(what, "Use a key with no such segment, and no slash at either end."))
     }
 
+    pub async fn is_aws(self: &Arc<Self>) -> Result<bool> {
+        self.findings
+            .is_aws
+            .get_or_try_init(|| Box::pin(async { self.probe_place().await?.is_on_aws().await }))
+            .await
+            .copied()
+    }
+
+    async fn probe_place(self: &Arc<Self>) -> Result<Place> {
+        Ok(self
+            .unchecked_place(&ObjectRef::new("probe", format!("{PROBE_PREFIX}{}", folder::random_hex::<8>()))?)
+            .await)
+    }
+
     async fn probe<F>(self: &Arc<Self>, attempt: impl FnOnce(Place) -> F) -> Result<bool>
     where
         F: Future<Output = Result<bool>> + Send + 'static,
     {
-        let name = ObjectRef::new("probe", format!("{PROBE_PREFIX}{}", folder::random_hex::<8>()))?;
-        let place = self.unchecked_place(&name).await;
-        if *self.findings.is_aws.get_or_try_init(|| Box::pin(place.is_on_aws())).await? {
+        if self.is_aws().await? {
             return Ok(true);
         }
+        let place = self.probe_place().await?;
         // In a task of its own, so that it cleans up even if its caller goes away.
         let found = tokio::spawn(attempt(place)).await?;
         found.map_err(|error| error.about("cannot find out what the remote's service supports"))
     }
+}
+
+/// Whether a key would be the same as a path.
+pub fn is_plain(key: &str) -> bool {
+    !key.split(['/', '\\']).any(|segment| matches!(segment, "" | "." | ".."))
 }
 
 async fn write(place: &Place, guard: &Guard) -> Result<Option<String>> {
@@ -82,7 +103,10 @@ async fn try_condition(place: Place, operation: Operation, failing: Guard) -> Re
         }
     };
     let outcome = Box::pin(attempt).await;
-    clean_up(&place, first_version.is_some()).await;
+    match first_version {
+        Some(_) => warn_of(&place, place.remove_versions().await),
+        None => warn_of(&place, place.remove(None, &Guard::None).await),
+    }
     match outcome {
         Err(error) if error.code == Code::PreconditionFailed => Ok(true),
         Err(error) if error.code == Code::ServiceUnavailable => Err(error),
@@ -90,33 +114,24 @@ async fn try_condition(place: Place, operation: Operation, failing: Guard) -> Re
     }
 }
 
-/// However the service folds this key, it stays inside the probe's own folder.
-async fn try_odd_key(folder: Place) -> Result<bool> {
-    let (service, name) = (&folder.service, folder.object.key());
-    let odd = format!("{name}/a/./b/..//c/");
-    let place_of = async |key: &str| Ok::<_, Error>(service.unchecked_place(&ObjectRef::new("probe", key)?).await);
-    let version = match write(&place_of(&odd).await?, &Guard::None).await {
+/// However the service folds this key, it still starts with the probe's name. Folded whole, it leaves no empty folder.
+async fn try_odd_key(probe: Place) -> Result<bool> {
+    let (service, name) = (&probe.service, probe.object.key());
+    let odd = format!("{name}//./../{name}");
+    let place = service.unchecked_place(&ObjectRef::new("probe", &odd)?).await;
+    let version = match write(&place, &Guard::None).await {
         Err(error) if error.code == Code::InvalidArgument || error.code == Code::InvalidRequest => return Ok(false),
         written => written?,
     };
-    let options = ListOptions::under(format!("{name}/"));
+    let options = ListOptions::under(name);
     let listed = service.unchecked_listing(&options).await.objects().await;
-    let mut keys: Vec<String> = listed.iter().flat_map(|page| &page.items).map(|entry| entry.key.clone()).collect();
-    let is_kept = keys == [odd.as_str()];
-    keys.extend((!is_kept).then_some(odd));
-    for key in &keys {
-        clean_up(&place_of(key).await?, version.is_some()).await;
-    }
-    listed.map(|_| is_kept)
+    // The service folds the key in the same way again.
+    warn_of(&place, place.remove(version.as_deref(), &Guard::None).await);
+    Ok(listed?.items.iter().any(|entry| entry.key == odd))
 }
 
-async fn clean_up(place: &Place, is_versioned: bool) {
-    let removed = if is_versioned {
-        place.remove_versions().await.map(drop)
-    } else {
-        place.remove(None, &Guard::None).await.map(drop)
-    };
-    if let Err(error) = removed {
+fn warn_of<T>(place: &Place, removal: Result<T>) {
+    if let Err(error) = removal {
         tracing::warn!("cannot remove the probe {} from the remote: {error}", place.key);
     }
 }

@@ -136,8 +136,14 @@ impl Place {
             let size = description::size(answer.content_length()).unwrap_or(0);
             Ok::<_, Error>(Part { number, size, etag: String::new(), modified: info.modified, checksum: None })
         };
-        let mut parts: Vec<Part> =
-            stream::iter((1..=count).map(part).collect::<Vec<_>>()).buffered(16).try_collect().await?;
+        let mut parts: Vec<Part> = stream::iter((1..=count).map(part).collect::<Vec<_>>())
+            .buffered(16)
+            .try_collect()
+            .await
+            .or_else(|error: Error| {
+                // MinIO goes by the numbers that the parts were uploaded with, which may have gaps.
+                if matches!(error.code, Code::InvalidRange | Code::InvalidPart) { Ok(Vec::new()) } else { Err(error) }
+            })?;
         // A service that ignores the part number gives the whole size each time.
         if parts.iter().map(|part| part.size).sum::<u64>() != info.size {
             parts.clear();

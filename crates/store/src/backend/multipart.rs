@@ -75,12 +75,8 @@ pub struct CompleteOptions {
 }
 
 impl CompleteOptions {
-    /// The parts that the client names, if they are stored as it remembers them and may be joined.
-    pub fn choose(
-        &self,
-        stored: impl Fn(u32) -> Option<Part>,
-        agrees: impl Fn(&Part, &CompletedPart) -> bool,
-    ) -> Result<Vec<Part>> {
+    /// The parts that the client names, if they may be joined. `stored` finds one that is as the client remembers it.
+    pub fn choose(&self, stored: impl Fn(&CompletedPart) -> Option<Part>) -> Result<Vec<Part>> {
         if !self.parts.is_sorted_by(|a, b| a.number < b.number) {
             return Err(Error::new(Code::InvalidPartOrder, "the parts are not in rising order of number"));
         }
@@ -91,7 +87,7 @@ impl CompleteOptions {
                     format!("part {} was not uploaded, or has another ETag or checksum", named.number),
                 )
             };
-            stored(named.number).filter(|part| agrees(part, named)).ok_or_else(unknown)
+            stored(named).ok_or_else(unknown)
         };
         let parts = self.parts.iter().map(find).collect::<Result<Vec<Part>>>()?;
         let (_, others) =

@@ -1,16 +1,10 @@
 //! Sharing equal bytes on a back end that has no reference counts, and collecting them safely.
 //!
-//! A put and a sweep each write down what they are about to do, and then look for the other:
+//! A put writes a *hold* on its hash and then reads the notices. A sweep writes a *notice* of the blobs that it means to
+//! delete and then lists the holds and references again. Whichever looks second sees the other.
+//! `docs/content-stores.md` gives the whole protocol.
 //!
-//! | A put | A sweep |
-//! |---|---|
-//! | 1. Writes a *hold* on its hash | 1. Writes a *notice* that names the blobs it means to delete |
-//! | 2. Reads the notices | 2. Lists the holds and references again |
-//! | 3. Shares or uploads a blob that no notice names | 3. Deletes the blobs that still have neither |
-//! | 4. Writes its reference, then removes the hold | 4. Removes the notice, then the dead references |
-//!
-//! Whichever looks second sees the other, provided that listings show every finished write, as S3's do. A sweep never
-//! lists the blobs: it learns of one only from a reference or hold that has run out, and deletes it only if it is ours.
+//! A sweep never lists the blobs. It learns of one only from a reference or hold that has run out.
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;

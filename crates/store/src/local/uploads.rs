@@ -122,7 +122,8 @@ pub(super) fn complete(tx: &Tx, upload: &UploadRef, options: &CompleteOptions) -
     let agrees = |part: &Part, named: &CompletedPart| {
         part.etag == named.etag && (named.checksum.is_none() || named.checksum == part.checksum)
     };
-    let parts = options.choose(|number| Some(stored.get(&number)?.1.clone()), agrees)?;
+    let parts = options
+        .choose(|named| stored.get(&named.number).map(|(_, part)| part.clone()).filter(|part| agrees(part, named)))?;
     let checksum = options.check_whole(&parts, open.upload.options.checksum)?;
     let size = parts.iter().map(|part| part.size).sum();
     slot.admit(&WriteOptions { condition: options.condition.clone(), ..Default::default() }, size)?;

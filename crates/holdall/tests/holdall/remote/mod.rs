@@ -39,17 +39,17 @@ use behaviour::fixture::{self, Fixture};
 pub struct RemoteServer {
     /// A client that has nothing to do with the back end under test.
     pub s3: S3Client,
-    _own: Option<(Server, Home)>,
+    own: Option<(Server, Home)>,
 }
 
 impl RemoteServer {
     pub fn start() -> Self {
         if let Ok(url) = std::env::var("HOLDALL_TEST_S3_URL") {
-            return Self { s3: S3Client::at(&url, "master", MASTER_KEY), _own: None };
+            return Self { s3: S3Client::at(&url, "master", MASTER_KEY), own: None };
         }
         let home = Home::new();
         let server = home.serve(&[]);
-        Self { s3: server.s3(), _own: Some((server, home)) }
+        Self { s3: server.s3(), own: Some((server, home)) }
     }
 
     pub fn new_bucket(&self, versioned: bool) -> String {

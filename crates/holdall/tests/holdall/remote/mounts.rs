@@ -53,7 +53,8 @@ fn probes_leave_no_version_behind() {
         ("good".into(), 2)
     );
     assert_eq!(remote.s3.get(&format!("/{bucket}?versions")).all("Key"), ["a", "a", "b"]);
-    assert!(remote.s3.get(&format!("/{bucket}?uploads")).all("Key").is_empty());
+    // MinIO lists the uploads of all its buckets together, and so those of other tests.
+    assert!(remote.own.is_none() || remote.s3.get(&format!("/{bucket}?uploads")).all("Key").is_empty());
 }
 
 #[test]

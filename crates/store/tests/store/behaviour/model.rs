@@ -157,7 +157,10 @@ impl Run {
             limit: self.rng.usize(1..5),
             ..ListOptions::under(prefix)
         };
-        assert_eq!(self.f.list(&self.f.me, bucket, options).await.unwrap(), expected);
+        let mut listed = self.f.list(&self.f.me, bucket, options).await.unwrap();
+        // MinIO and SeaweedFS may go on showing a folder whose objects have been deleted.
+        listed.retain(|name| self.f.is_local || !name.ends_with('/') || expected.contains(name));
+        assert_eq!(listed, expected);
     }
 
     async fn check_everything(&mut self) {

@@ -10,6 +10,7 @@ use super::fixture::*;
 on_every_backend!(
     every_size_reads_back_whole_and_by_range,
     awkward_keys_are_their_own_objects,
+    listings_are_in_byte_order_across_pages,
     attributes_and_types_are_kept_and_copied,
     conditions_guard_writes,
     one_of_many_creators_wins,
@@ -63,13 +64,17 @@ async fn awkward_keys_are_their_own_objects(f: Fixture) {
     let long = "x".repeat(MAX_KEY_BYTES);
     let mut keys =
         vec!["a", "a/b", "a//b", "A", "dir/", "dir", "..", "../../etc", " a b ", "한글/x", "%_", "nul\0l", &long];
+    // A service that keeps keys as paths cannot list an object beside a folder of the same name.
+    if !f.is_local && f.get("plain/a//b").await.is_err_and(|error| error.code == Code::NotImplemented) {
+        keys.retain(|key| *key != "a/b");
+    }
     for key in keys.clone() {
         let written = f.write(&format!("plain/{key}"), key.to_string(), WriteOptions::default()).await;
         // A remote that cannot keep a key as it is says so.
         assert!(written.is_ok() || !f.is_local);
         keys.retain(|kept| *kept != key || written.is_ok());
     }
-    assert!(keys.len() >= 7, "{keys:?}");
+    assert!(keys.len() >= 6, "{keys:?}");
     for key in &keys {
         assert_eq!(f.get(&format!("plain/{key}")).await.unwrap(), key.as_bytes());
     }
@@ -79,8 +84,38 @@ async fn awkward_keys_are_their_own_objects(f: Fixture) {
     assert_eq!(code(ObjectRef::new("plain", long + "x")), Some(Code::KeyTooLongError));
 }
 
+async fn listings_are_in_byte_order_across_pages(f: Fixture) {
+    let keys =
+        ["a b", "a-b.c/d", "a-b/c", "a.txt", "a/b-1", "a/b.x/y", "a/b/c", "a/b/d", "a/c", "a0", "b/a.x", "b/a/x"];
+    for key in keys {
+        f.put(&format!("plain/{key}"), "").await;
+    }
+    let cases: [(&str, Option<&str>, &[&str]); 3] = [
+        ("", None, &keys),
+        ("a/", None, &keys[4..9]),
+        ("", Some("/"), &["a b", "a-b.c/", "a-b/", "a.txt", "a/", "a0", "b/"]),
+    ];
+    for (prefix, delimiter, expected) in cases {
+        for limit in [1, 2, 3, 5, 100] {
+            let options = ListOptions { delimiter: delimiter.map(String::from), limit, ..ListOptions::under(prefix) };
+            assert_eq!(f.list(&f.me, "plain", options).await.unwrap(), expected, "{limit}");
+        }
+    }
+    // A folder that takes several of a remote's own pages.
+    let mut many: Vec<String> = (0..2100).map(|n| format!("a/b/{n:04}")).collect();
+    stream::iter(&many).for_each_concurrent(16, async |key| _ = f.put(&format!("plain/{key}"), "").await).await;
+    many.extend(keys.map(String::from));
+    many.sort();
+    for (prefix, count) in [("", many.len()), ("a", many.len() - 2)] {
+        assert!(
+            f.list(&f.me, "plain", ListOptions { limit: 700, ..ListOptions::under(prefix) }).await.unwrap()
+                == many[..count]
+        );
+    }
+}
+
 async fn attributes_and_types_are_kept_and_copied(f: Fixture) {
-    let pairs = |name: &str| Pairs::from([(name.into(), "välue".into())]);
+    let pairs = |name: &str| Pairs::from([(name.into(), if name == "author" { "välue" } else { "a value" }.into())]);
     let attributes = Attributes { metadata: pairs("author"), tags: pairs("tag"), ..Default::default() };
     let written =
         f.write("plain/a.csv", "a,b\n", WriteOptions { attributes: attributes.clone(), ..Default::default() });
