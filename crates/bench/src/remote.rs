@@ -64,8 +64,9 @@ pub async fn run(bench: &Bench) -> Result<()> {
         // A download link needs an object to name.
         signer.call(&mut direct[0], "PUT", &path, b"").await?;
         let mut routes = Vec::new();
-        for method in ["PUT", "GET"] {
-            routes.push(link(&mut holdall[0], &path[1..], method, &minio.address).await?);
+        // MinIO obeys headers that a link does not sign, so upload links lead to Holdall.
+        for (method, host) in [("PUT", &address), ("GET", &minio.address)] {
+            routes.push(link(&mut holdall[0], &path[1..], method, host).await?);
         }
         let ways = [
             [(&path, signer.headers("PUT", &path)), (&path, signer.headers("GET", &path))],
@@ -73,9 +74,10 @@ pub async fn run(bench: &Bench) -> Result<()> {
             [(&path, bearer.clone()), (&path, bearer.clone())],
         ];
         for (way, ([put, get], [uploads, downloads])) in ways.into_iter().zip(&mut speeds).enumerate() {
-            let (connection, mut body) =
-                (if way == 2 { &mut holdall[0] } else { &mut direct[0] }, LargeBody::new(1024));
+            let mut body = LargeBody::new(1024);
+            let connection = if way == 0 { &mut direct[0] } else { &mut holdall[0] };
             uploads.push(body.upload(connection, put.0, &put.1).await?);
+            let connection = if way == 2 { &mut holdall[0] } else { &mut direct[0] };
             downloads.push(body.download(connection, get.0, &get.1).await?);
         }
     }

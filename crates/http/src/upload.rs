@@ -29,7 +29,7 @@ pub fn plain_upload(headers: &HeaderMap) -> Result<WriteOptions> {
     }
     let mut options = WriteOptions {
         content_type: content_type.map(String::from),
-        condition: write_condition(headers),
+        condition: write_condition(headers)?,
         ..Default::default()
     };
     options.attributes.headers.extend(encoding.map(|encoding| (header::CONTENT_ENCODING.to_string(), encoding.into())));
@@ -38,10 +38,25 @@ pub fn plain_upload(headers: &HeaderMap) -> Result<WriteOptions> {
 }
 
 /// What `If-Match` and `If-None-Match` ask of a write.
-pub fn write_condition(headers: &HeaderMap) -> Condition {
+pub fn write_condition(headers: &HeaderMap) -> Result<Condition> {
+    let is_list = |name| {
+        headers.get_all(name).iter().enumerate().any(|(index, etags)| index > 0 || etags.as_bytes().contains(&b','))
+    };
+    if headers.contains_key(header::IF_UNMODIFIED_SINCE) || is_list(header::IF_MATCH) || is_list(header::IF_NONE_MATCH)
+    {
+        return Err(Error::new(
+            Code::NotImplemented,
+            "a write cannot depend on a date or on several ETags, so nothing was done",
+        )
+        .with_hint("Give one ETag in If-Match, or If-None-Match: *."));
+    }
     // A value that is not text still has to be a condition, one that no ETag meets.
     let etag = |name| headers.get(name).map(|etag| bare_etag(&String::from_utf8_lossy(etag.as_bytes())).into());
-    Condition { if_match: etag(header::IF_MATCH), if_none_match: etag(header::IF_NONE_MATCH), ..Condition::default() }
+    Ok(Condition {
+        if_match: etag(header::IF_MATCH),
+        if_none_match: etag(header::IF_NONE_MATCH),
+        ..Condition::default()
+    })
 }
 
 pub fn content_md5(headers: &HeaderMap) -> Result<Option<[u8; 16]>> {

@@ -40,15 +40,14 @@ impl Guard {
 }
 
 impl Place {
-    /// A condition that S3 cannot state is judged here, and the write is then tied to what was judged.
+    /// Any condition but "absent" is judged here, and the write is then tied to what was judged. S3 cannot state most
+    /// of them, and MinIO lets an ETag match an object that does not exist.
     pub async fn guard(&self, condition: &Condition) -> Result<Guard> {
-        match &condition.if_match {
-            None if *condition == Condition::default() => return Ok(Guard::None),
-            None if *condition == Condition::absent() => return Ok(Guard::Absent),
-            Some(etag) if etag != "*" && *condition == Condition::matching(etag) => {
-                return Ok(Guard::Matches(etag.clone()));
-            }
-            _ => {}
+        if *condition == Condition::default() {
+            return Ok(Guard::None);
+        }
+        if *condition == Condition::absent() {
+            return Ok(Guard::Absent);
         }
         let current = self.current().await?;
         condition.check(&self.object, current.as_ref())?;
@@ -71,10 +70,14 @@ impl Place {
 pub struct Attempts(Arc<AtomicU32>);
 
 impl Attempts {
+    pub fn were_several(&self) -> bool {
+        self.0.load(Ordering::Relaxed) > 1
+    }
+
     /// After a retry, a failed condition may have failed on our own first attempt, whose answer was lost.
     pub fn explain(&self, place: &Place, guard: &Guard, error: Error) -> Error {
         match (error.code, guard) {
-            (Code::PreconditionFailed, _) if self.0.load(Ordering::Relaxed) > 1 => {
+            (Code::PreconditionFailed, _) if self.were_several() => {
                 unavailable(&place.object, "the remote's first answer was lost, and the condition failed on the retry")
                     .with_hint("Read the object to see whose write it holds.")
             }

@@ -25,7 +25,7 @@ impl Place {
         let (etag, new_version) = if found.size <= MAX_REQUEST_BYTES
             && self.service.honours(Operation::Copy, &guard).await?
         {
-            self.copy_whole(source, version, Some(&found.etag), &write, &guard).await?
+            self.copy_whole(source, version, Some(&found), &write, &guard).await?
         } else if found.size > 0 && self.service.honours(Operation::Complete, &guard).await? {
             Box::pin(self.copy_in_parts(source, version, &found, &write, &guard)).await?
         } else {
@@ -38,21 +38,24 @@ impl Place {
         Ok(Copied { info: written(&write, found.size, etag, new_version), source_version: found.version })
     }
 
-    /// `etag` ties the copy to the source that `write` describes. Returns the new ETag and version.
+    /// The copy is tied to the source as it was `found`. Returns the new ETag and version.
     pub async fn copy_whole(
         &self,
         source: &Self,
         version: Option<&str>,
-        etag: Option<&str>,
+        found: Option<&ObjectInfo>,
         write: &WriteOptions,
         guard: &Guard,
     ) -> Result<(String, Option<String>)> {
+        // R2 has no tags, and refuses the directive.
+        let has_tags =
+            !write.attributes.tags.is_empty() || found.is_some_and(|found| !found.attributes.tags.is_empty());
         let attempts = Attempts::default();
         let request = described!(request!(self, copy_object), write.type_of_new_object(), &write.attributes)
             .copy_source(source.as_copy_source(version))
-            .set_copy_source_if_match(etag.map(quoted))
+            .set_copy_source_if_match(found.map(|found| quoted(&found.etag)))
             .metadata_directive(MetadataDirective::Replace)
-            .set_tagging_directive((!write.attributes.tags.is_empty()).then_some(TaggingDirective::Replace))
+            .set_tagging_directive(has_tags.then_some(TaggingDirective::Replace))
             .set_if_match(guard.if_match())
             .set_if_none_match(guard.if_none_match());
         let answer =

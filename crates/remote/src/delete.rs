@@ -1,10 +1,10 @@
 //! Deleting an object, a version, or all of them.
 
 use holdall_store::{
-    Code, Condition, DeleteOptions, DeleteTarget, Deleted, ListOptions, NULL_VERSION, ObjectInfo, Result,
+    Code, Condition, DeleteOptions, DeleteTarget, Deleted, Error, ListOptions, NULL_VERSION, ObjectInfo, Result,
 };
 
-use crate::condition::{Guard, Operation};
+use crate::condition::{Attempts, Guard, Operation};
 use crate::service::{Place, request};
 
 impl Place {
@@ -34,25 +34,33 @@ impl Place {
             }
             return Ok(Deleted { existed: self.remove_versions().await? || found.is_some(), ..Deleted::default() });
         }
-        let marker = self.remove(version, &guard).await?;
+        let Deleted { marker, may_repeat, .. } = self.remove(version, &guard).await?;
         let existed = found.is_some() || (version.is_some() && marker.is_some());
         let is_kept = |found: &ObjectInfo| {
             version.is_none() && marker.as_ref().is_some_and(|marker| marker != NULL_VERSION || found.version.is_some())
         };
         let kept_as = found.filter(is_kept).map(|found| found.version.unwrap_or_else(|| NULL_VERSION.into()));
-        Ok(Deleted { existed, marker, kept_as })
+        Ok(Deleted { existed, marker, kept_as, may_repeat })
     }
 
-    /// Returns the delete marker that was added or removed.
-    pub async fn remove(&self, version: Option<&str>, guard: &Guard) -> Result<Option<String>> {
+    pub async fn remove(&self, version: Option<&str>, guard: &Guard) -> Result<Deleted> {
         let request =
             request!(self, delete_object).set_version_id(version.map(String::from)).set_if_match(guard.if_match());
-        match request.send().await.map_err(|error| self.failure(&error)) {
-            Ok(answer) => Ok((answer.delete_marker() == Some(true))
-                .then(|| answer.version_id().or(version).unwrap_or(NULL_VERSION).into())),
-            Err(error) if matches!(error.code, Code::NoSuchKey | Code::NoSuchVersion) => Ok(None),
-            Err(error) => Err(error),
-        }
+        let attempts = Attempts::default();
+        let marker = match request
+            .customize()
+            .interceptor(attempts.clone())
+            .send()
+            .await
+            .map_err(|error| self.failure(&error))
+        {
+            Ok(answer) => (answer.delete_marker() == Some(true))
+                .then(|| answer.version_id().or(version).unwrap_or(NULL_VERSION).into()),
+            Err(error) if matches!(error.code, Code::NoSuchKey | Code::NoSuchVersion) => None,
+            Err(error) if attempts.were_several() => return Err(Error { code: Code::ServiceUnavailable, ..error }),
+            Err(error) => return Err(error),
+        };
+        Ok(Deleted { marker, may_repeat: attempts.were_several(), ..Deleted::default() })
     }
 
     /// Returns whether any of them had content.

@@ -11,14 +11,15 @@ use crate::error::unavailable;
 use crate::service::{Place, request};
 
 impl Place {
-    /// `None` if the credentials may end before `lifetime` does, because the URL would end with them.
+    /// `None` if the credentials may end before `lifetime` does, because the URL would end with them, or if an upload
+    /// URL could be put to other uses.
     pub async fn presign(&self, request: Presign, lifetime: Duration) -> Result<Option<String>> {
         let Some(provider) = &self.service.connection().await.credentials else { return Ok(None) };
         let credentials = provider.provide_credentials().await.map_err(|error| unavailable(&self.object, error))?;
         let lasts = credentials
             .expiry()
             .map_or(credentials.session_token().is_none(), |expiry| expiry >= SystemTime::now() + lifetime);
-        if !lasts {
+        if !lasts || (matches!(request, Presign::Upload) && !self.service.refuses_unsigned_headers().await?) {
             return Ok(None);
         }
         // The client's cache may hold older credentials than those just judged.
@@ -41,7 +42,7 @@ impl Place {
             .is_some_and(|host| host.contains("s3") && host.trim_end_matches(".cn").ends_with(".amazonaws.com")))
     }
 
-    async fn signed(&self, request: Presign, lifetime: Duration) -> Result<String> {
+    pub async fn signed(&self, request: Presign, lifetime: Duration) -> Result<String> {
         let terms = PresigningConfig::expires_in(lifetime).map_err(Error::internal)?;
         let signed = match request {
             Presign::Download { version, content_type } => {

@@ -5,14 +5,21 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
+use aws_sdk_s3::config::interceptors::BeforeTransmitInterceptorContextMut;
+use aws_sdk_s3::config::{ConfigBag, Intercept, RuntimeComponents};
+use aws_sdk_s3::error::BoxError;
 use bytes::Bytes;
-use holdall_store::{Attributes, Code, ListOptions, ObjectRef, Result, WriteOptions, content_type, folder};
+use holdall_store::{
+    Attributes, Code, Error, ListOptions, ObjectRef, Presign, Result, WriteOptions, content_type, folder,
+};
 use tokio::sync::OnceCell;
 
 use crate::condition::{Guard, Operation};
+use crate::description::escape;
 use crate::error::cannot;
-use crate::service::{Place, Service};
+use crate::service::{Place, Service, request};
 
 /// Probes' keys start with this, and listings leave them out.
 pub const PROBE_PREFIX: &str = ".holdall-probe-";
@@ -23,6 +30,8 @@ pub struct Findings {
     /// For each operation: "only if absent", then "only if it matches".
     conditions: [[OnceCell<bool>; 2]; 4],
     keeps_odd_keys: OnceCell<bool>,
+    keeps_final_slash: OnceCell<bool>,
+    refuses_unsigned_headers: OnceCell<bool>,
     /// Learnt from listings, in passing.
     pub lists_by_bytes: AtomicBool,
 }
@@ -44,11 +53,21 @@ impl Service {
         if is_plain(key) {
             return Ok(());
         }
-        if *self.findings.keeps_odd_keys.get_or_try_init(|| self.probe(try_odd_key)).await? {
+        let is_kept = match key.strip_suffix('/').is_some_and(is_plain) {
+            true => self.findings.keeps_final_slash.get_or_try_init(|| self.probe(try_final_slash)).await?,
+            false => self.findings.keeps_odd_keys.get_or_try_init(|| self.probe(try_odd_key)).await?,
+        };
+        if *is_kept {
             return Ok(());
         }
         let what = "keep a key with an empty, `.` or `..` segment as it is, because its service treats keys as paths";
         Err(cannot(what, "Use a key with no such segment, and no slash at either end."))
+    }
+
+    /// Whether an upload URL can do nothing but upload. MinIO lets its holder add `x-amz-copy-source`, and so copy
+    /// anything that our credentials can read.
+    pub async fn refuses_unsigned_headers(self: &Arc<Self>) -> Result<bool> {
+        self.findings.refuses_unsigned_headers.get_or_try_init(|| self.probe(try_unsigned_header)).await.copied()
     }
 
     pub async fn is_aws(self: &Arc<Self>) -> Result<bool> {
@@ -84,6 +103,11 @@ pub fn is_plain(key: &str) -> bool {
     !key.split(['/', '\\']).any(|segment| matches!(segment, "" | "." | ".."))
 }
 
+/// Any other failure may pass, and so is not remembered as a finding.
+fn is_about_the_request(error: &Error) -> bool {
+    matches!(error.code, Code::NotImplemented | Code::InvalidArgument | Code::InvalidRequest)
+}
+
 async fn write(place: &Place, guard: &Guard) -> Result<Option<String>> {
     Ok(place.put_whole(Bytes::from_static(b"probe").into(), &WriteOptions::default(), guard).await?.1)
 }
@@ -109,7 +133,7 @@ async fn try_condition(place: Place, operation: Operation, failing: Guard) -> Re
     }
     match outcome {
         Err(error) if error.code == Code::PreconditionFailed => Ok(true),
-        Err(error) if error.code == Code::ServiceUnavailable => Err(error),
+        Err(error) if !is_about_the_request(&error) => Err(error),
         _ => Ok(false),
     }
 }
@@ -120,7 +144,7 @@ async fn try_odd_key(probe: Place) -> Result<bool> {
     let odd = format!("{name}//./../{name}");
     let place = service.unchecked_place(&ObjectRef::new("probe", &odd)?).await;
     let version = match write(&place, &Guard::None).await {
-        Err(error) if error.code == Code::InvalidArgument || error.code == Code::InvalidRequest => return Ok(false),
+        Err(error) if is_about_the_request(&error) => return Ok(false),
         written => written?,
     };
     let options = ListOptions::under(name);
@@ -128,6 +152,68 @@ async fn try_odd_key(probe: Place) -> Result<bool> {
     // The service folds the key in the same way again.
     warn_of(&place, place.remove(version.as_deref(), &Guard::None).await);
     Ok(listed?.items.iter().any(|entry| entry.key == odd))
+}
+
+/// Whether `name/` is an object of its own, with content, beside `name`.
+async fn try_final_slash(plain: Place) -> Result<bool> {
+    let slashed = plain.service.unchecked_place(&ObjectRef::new("probe", format!("{}/", plain.object.key()))?).await;
+    let version = write(&plain, &Guard::None).await?;
+    let attempt = async {
+        if slashed.current().await?.is_some() {
+            return Ok(false);
+        }
+        let version = write(&slashed, &Guard::None).await?;
+        let found = slashed.current().await;
+        warn_of(&slashed, slashed.remove(version.as_deref(), &Guard::None).await);
+        Ok(found?.is_some_and(|found| found.size > 0) && plain.current().await?.is_some_and(|found| found.size > 0))
+    };
+    let outcome: Result<bool> = Box::pin(attempt).await;
+    warn_of(&plain, plain.remove(version.as_deref(), &Guard::None).await);
+    outcome.or_else(|error| if is_about_the_request(&error) { Ok(false) } else { Err(error) })
+}
+
+/// Uses an upload URL of our own as its holder could, asking for a copy of a key that does not exist.
+async fn try_unsigned_header(place: Place) -> Result<bool> {
+    let url = place.signed(Presign::Upload, Duration::from_secs(300)).await?;
+    let tampering =
+        Tampering { url, copy_source: format!("{}/{}-absent", place.service.config.bucket, escape(&place.key)) };
+    match request!(place, put_object).customize().interceptor(tampering).send().await {
+        Ok(answer) => {
+            warn_of(&place, place.remove(answer.version_id(), &Guard::None).await);
+            Ok(false)
+        }
+        Err(error) => match error.raw_response().map(|response| response.status().as_u16()) {
+            Some(status @ ..500) => Ok(status == 403),
+            _ => Err(place.failure(&error)),
+        },
+    }
+}
+
+/// Turns a request that the SDK has signed into one to a presigned URL, with an unsigned header.
+#[derive(Debug)]
+struct Tampering {
+    url: String,
+    copy_source: String,
+}
+
+impl Intercept for Tampering {
+    fn name(&self) -> &'static str {
+        "Tampering"
+    }
+
+    fn modify_before_transmit(
+        &self,
+        context: &mut BeforeTransmitInterceptorContextMut<'_>,
+        _: &RuntimeComponents,
+        _: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        let request = context.request_mut();
+        request.set_uri(self.url.as_str())?;
+        *request.headers_mut() = Default::default();
+        request.headers_mut().insert("content-length", "0");
+        request.headers_mut().insert("x-amz-copy-source", self.copy_source.clone());
+        Ok(())
+    }
 }
 
 fn warn_of<T>(place: &Place, removal: Result<T>) {

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, stream};
-use holdall_store::{Attributes, Body, Clock, Code, Error, MAX_PARTS, ObjectInfo, Result, WriteOptions};
+use holdall_store::{Attributes, Body, Clock, Error, MAX_PARTS, ObjectInfo, Result, WriteOptions};
 use http_body::Frame;
 use http_body_util::StreamBody;
 use parking_lot::Mutex;
@@ -170,10 +170,10 @@ impl Place {
         let upload = self.start_upload(options.type_of_new_object(), &options.attributes).await?;
         let (part_size, mut part) = (first.len(), first);
         let (mut sending, mut sent, mut size) = (JoinSet::new(), Vec::new(), 0);
-        let mut md5 = options.integrity.md5.map(|expected| (fast_md5::Md5::new(), expected));
+        let mut md5 = options.integrity.md5.map(|_| fast_md5::Md5::new());
         for number in 1.. {
             size += part.len() as u64;
-            md5.iter_mut().for_each(|(md5, _)| md5.update(&part));
+            md5.iter_mut().for_each(|md5| md5.update(&part));
             let (place, id) = (self.clone(), upload.id.clone());
             sending.spawn(async move {
                 Ok::<_, Error>(((number, place.send_part(&id, number, part.clone().into(), None).await?), part))
@@ -195,9 +195,7 @@ impl Place {
         while let Some(finished) = sending.join_next().await {
             sent.push(finished??.0);
         }
-        if md5.is_some_and(|(md5, expected)| md5.finalize() != expected) {
-            return Err(Error::new(Code::BadDigest, "the body does not have the MD5 that was given"));
-        }
+        md5.map_or(Ok(()), |md5| options.integrity.check_md5(md5.finalize()))?;
         sent.sort();
         Ok((size, upload.finish(sent, guard).await?))
     }

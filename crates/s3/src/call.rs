@@ -5,7 +5,7 @@ use std::str::FromStr;
 use holdall_http::upload::content_md5;
 use holdall_http::{PublicUrl, Query, RequestId, Site, header_text, parse_number};
 use holdall_store::{Algorithm, Body, Caller, Code, Error, Integrity, ObjectRef, Result, Store};
-use http::request;
+use http::{Method, request};
 
 use crate::auth::Signing;
 use crate::payload;
@@ -30,6 +30,10 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
+    pub fn is_read(&self) -> bool {
+        matches!(self.head.method, Method::GET | Method::HEAD | Method::OPTIONS)
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         header_text(&self.head.headers, name)
     }
@@ -69,9 +73,7 @@ impl Call<'_> {
             Code::EntityTooLarge => Error::new(Code::MaxMessageLengthExceeded, "an XML body may have 8 MiB"),
             _ => error,
         })?;
-        if integrity.md5.is_some_and(|md5| md5 != fast_md5::digest(&bytes)) {
-            return Err(Error::new(Code::BadDigest, "the body does not have the MD5 that was given"));
-        }
+        integrity.check_md5(fast_md5::digest(&bytes))?;
         match (!bytes.is_empty()).then(|| Element::parse(&bytes)).transpose()? {
             Some(root) if !roots.contains(&root.name.as_str()) => {
                 Err(malformed(format_args!("the root is not <{}>", roots[0])))

@@ -40,14 +40,50 @@ const OTHER_SUBRESOURCES: &[&str] = &[
 /// The `x-amz-*` headers that are honoured, or that ask for nothing. One that ends in `-` stands for all that start so.
 #[rustfmt::skip]
 const AMZ_HEADERS: &[&str] = &[
-    "acl", "api-version", "bypass-governance-retention", "checksum-algorithm", "checksum-crc32", "checksum-crc32c",
-    "checksum-crc64nvme", "checksum-mode", "checksum-sha1", "checksum-sha256", "checksum-type", "content-sha256",
-    "copy-source", "copy-source-if-", "copy-source-range", "date", "decoded-content-length", "if-match-last-modified-time",
-    "if-match-size", "max-parts", "meta-", "metadata-directive", "mp-object-size", "object-attributes",
-    "optional-object-attributes", "part-number-marker", "request-payer", "sdk-checksum-algorithm", "security-token",
-    "tagging", "tagging-directive", "te", "trailer", "user-agent", "write-offset-bytes", "cf-id",
-    "object-annotation-directive",
+    "acl", "api-version", "bypass-governance-retention", "cf-id", "checksum-algorithm", "checksum-crc32",
+    "checksum-crc32c", "checksum-crc64nvme", "checksum-mode", "checksum-sha1", "checksum-sha256", "checksum-type",
+    "content-sha256", "date", "decoded-content-length", "max-parts", "meta-", "metadata-directive", "mp-object-size",
+    "object-annotation-directive", "object-attributes", "optional-object-attributes", "part-number-marker",
+    "request-payer", "sdk-checksum-algorithm", "security-token", "tagging", "tagging-directive", "te", "trailer",
+    "user-agent",
 ];
+
+/// The kinds of request that honour headers of their own. Any other would ignore those, and do more than was meant.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Put,
+    Copy,
+    CopyPart,
+    Delete,
+    Other,
+}
+
+impl Kind {
+    fn of(call: &Call, subresource: &str) -> Self {
+        match (call.head.method.as_str(), subresource, call.head.headers.contains_key("x-amz-copy-source")) {
+            _ if !matches!(call.target, Target::Object(_)) => Self::Other,
+            ("PUT", "", false) => Self::Put,
+            ("PUT", "", true) => Self::Copy,
+            ("PUT", "uploadId", true) => Self::CopyPart,
+            ("DELETE", "", _) => Self::Delete,
+            _ => Self::Other,
+        }
+    }
+
+    fn honours(self, header: &str) -> bool {
+        match header {
+            "write-offset-bytes" => self == Self::Put,
+            "if-match-size" | "if-match-last-modified-time" => self == Self::Delete,
+            "copy-source-range" => self == Self::CopyPart,
+            "copy-source"
+            | "copy-source-if-match"
+            | "copy-source-if-none-match"
+            | "copy-source-if-modified-since"
+            | "copy-source-if-unmodified-since" => matches!(self, Self::Copy | Self::CopyPart),
+            _ => false,
+        }
+    }
+}
 
 /// Headers that are fine with the one value that says what Holdall does anyway.
 const AMZ_DEFAULTS: &[(&str, &str)] = &[
@@ -107,8 +143,7 @@ async fn on_bucket(call: Call<'_>, name: &str, subresource: &str) -> Result<Resp
 
 async fn on_object(call: Call<'_>, object: &ObjectRef, subresource: &str) -> Result<Response> {
     let copies = call.head.headers.contains_key("x-amz-copy-source");
-    let is_write = !matches!(call.head.method, Method::GET | Method::HEAD | Method::OPTIONS);
-    if is_write {
+    if !call.is_read() {
         // Whoever stored an item in a content store may delete it, with no grant.
         if call.head.method != Method::DELETE {
             call.store.check_writable(&call.caller, object)?;
@@ -144,11 +179,11 @@ async fn on_object(call: Call<'_>, object: &ObjectRef, subresource: &str) -> Res
 
 /// Returns the subresource, which is empty if there is none.
 fn check(call: &Call) -> Result<&'static str> {
-    let is_read = matches!(call.head.method, Method::GET | Method::HEAD | Method::OPTIONS);
+    let is_read = call.is_read();
     let mut subresource = "";
     for name in call.query.names() {
-        let is_header =
-            name.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("x-amz-")) || name.starts_with("content-");
+        let is_header = name.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("x-amz-"))
+            || matches!(name, "content-type" | "content-md5");
         match SUBRESOURCES.iter().copied().find(|known| *known == name) {
             Some(known) if subresource.is_empty() || subresource == known => subresource = known,
             Some(_) => return Err(Error::invalid(format!("?{subresource} and ?{name} are two operations"))),
@@ -158,10 +193,15 @@ fn check(call: &Call) -> Result<&'static str> {
             None => {}
         }
     }
+    let kind = Kind::of(call, subresource);
     for (name, value) in &call.head.headers {
-        check_header(name.as_str(), value.as_bytes())?;
+        check_header(name.as_str(), value.as_bytes(), kind)?;
     }
     let is_form = call.head.method == Method::POST && subresource.is_empty();
+    // A form is not read to its end, so a hash of the whole body would never be checked.
+    if is_form && !call.caller.is_anonymous() && !call.signing.unchecked {
+        return Err(Error::invalid("a form is signed by its policy, not in a header or the query"));
+    }
     if call.caller.is_anonymous() && !is_read && !is_form {
         return Err(denied("a request without a signature can only read public buckets"));
     }
@@ -169,11 +209,12 @@ fn check(call: &Call) -> Result<&'static str> {
 }
 
 /// Refuses an `x-amz-*` header, or form field, that asks for something we would not do.
-pub fn check_header(name: &str, value: &[u8]) -> Result<()> {
+pub fn check_header(name: &str, value: &[u8], kind: Kind) -> Result<()> {
     let Some(rest) = name.strip_prefix("x-amz-") else { return Ok(()) };
-    let is_known = AMZ_HEADERS.iter().any(|known| *known == rest || (known.ends_with('-') && rest.starts_with(known)))
+    let is_known = kind.honours(rest)
+        || AMZ_HEADERS.iter().any(|known| *known == rest || (known.ends_with('-') && rest.starts_with(known)))
         || AMZ_DEFAULTS.iter().any(|(known, usual)| *known == rest && value.eq_ignore_ascii_case(usual.as_bytes()));
-    if is_known { Ok(()) } else { Err(not_implemented(format_args!("the header {name:.64}"))) }
+    if is_known { Ok(()) } else { Err(not_implemented(format_args!("the header {name:.64} on this operation"))) }
 }
 
 fn not_allowed(call: &Call, subresource: &str) -> Error {

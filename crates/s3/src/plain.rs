@@ -29,8 +29,9 @@ async fn dispatch(mut call: Call<'_>, target: &Target) -> Result<Response> {
     let body = std::mem::take(&mut call.body);
     let Call { store, caller, head, query, .. } = &call;
     // Taken for a plain PUT or DELETE, `?tagging` would replace or remove the object.
-    if let Some(name) = query.names().next().filter(|_| !matches!(head.method, Method::GET | Method::HEAD)) {
-        return Err(not_implemented(format_args!("?{name:.64} with a bearer token"))
+    let amz_headers = head.headers.keys().map(|name| name.as_str()).filter(|name| name.starts_with("x-amz-"));
+    if let Some(name) = query.names().chain(amz_headers).next().filter(|_| !call.is_read()) {
+        return Err(not_implemented(format_args!("{name:.64?} in a write with a bearer token"))
             .with_hint("Sign the request as an S3 client does."));
     }
     match (head.method.as_str(), target) {
@@ -59,7 +60,7 @@ async fn dispatch(mut call: Call<'_>, target: &Target) -> Result<Response> {
                 .delete(
                     caller,
                     object,
-                    DeleteOptions { condition: write_condition(&head.headers), ..Default::default() },
+                    DeleteOptions { condition: write_condition(&head.headers)?, ..Default::default() },
                 )
                 .await?;
             Ok(empty_response(StatusCode::NO_CONTENT))
@@ -104,6 +105,9 @@ pub async fn presign(call: Call<'_>) -> Result<Response> {
 async fn presigned(call: &Call<'_>, object: &ObjectRef) -> Result<Response> {
     if !knows_bucket(call) {
         return Err(Error::no_such_bucket(object.bucket()));
+    }
+    if let Some(name) = call.query.names().find(|name| !matches!(*name, "method" | "expires")) {
+        return Err(Error::invalid(format!("/presign takes method and expires, not {name:.64?}")));
     }
     let method = match call.query.get("method").unwrap_or("GET").to_ascii_uppercase().as_str() {
         "GET" => Method::GET,

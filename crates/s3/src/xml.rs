@@ -147,8 +147,18 @@ impl Element {
         }
     }
 
-    /// Refuses children other than these. An ignored one could have narrowed what is deleted.
+    /// Refuses text, other children than these, and a second of one that cannot repeat. Whatever was ignored could have
+    /// narrowed what is deleted.
     pub fn only(&self, known: &[&str]) -> Result<&Self> {
+        let may_repeat = |name: &str| {
+            ["Object", "Rule", "CORSRule", "Tag", "ExposeHeader"].contains(&name) || name.starts_with("Allowed")
+        };
+        if let Some(name) = known.iter().find(|name| !may_repeat(name) && self.all(name).nth(1).is_some()) {
+            return Err(malformed(format_args!("<{}> can hold only one <{name}>", self.name)));
+        }
+        if !self.text.trim().is_empty() {
+            return Err(malformed(format_args!("<{}> holds elements, not text", self.name)));
+        }
         match self.children.iter().find(|child| !known.contains(&child.name.as_str())) {
             Some(unknown) => Err(malformed(format_args!("<{}> cannot hold <{:.64}>", self.name, unknown.name))),
             None => Ok(self),

@@ -52,7 +52,8 @@ impl Grant {
         Self { bucket: None, prefix: String::new(), exact: None }
     }
 
-    fn is_in(&self, bucket: &str) -> bool {
+    /// Whether it opens any part of the bucket.
+    pub fn is_in(&self, bucket: &str) -> bool {
         self.bucket.as_deref().is_none_or(|own| own == bucket)
     }
 

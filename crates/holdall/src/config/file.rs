@@ -127,6 +127,15 @@ impl ConfigFile {
                     tenant: None,
                 });
             }
+            let mut grants = config.keys.iter().flat_map(|key| key.read.iter().chain(&key.write));
+            if let Some(store) =
+                entry.as_ref().and_then(|entry| self.storage.as_ref()?.exposed_by(entry.storage.as_ref()?))
+                && (rules.public == Some(true) || grants.any(|grant| grant.is_in(name)))
+            {
+                anyhow::bail!(
+                    "bucket {name:?} overlaps content store {store:?}, so whoever may use it would get at every caller's content. Give each a prefix of its own."
+                );
+            }
             config.buckets.push(rules);
         }
         config.replicas = self.replicas.as_ref().is_some_and(|replicas| replicas.0.0);

@@ -76,6 +76,18 @@ impl KindConfig {
         fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         fields
     }
+
+    /// Whether the two are on S3, and one lies within the other.
+    fn overlaps(&self, other: &Self) -> bool {
+        let text = |text: &Option<Text>| text.as_ref().map_or("", |text| text.0.trim_end_matches('/')).to_owned();
+        let place = |config: &Self| {
+            format!("{} {}/{}", text(&config.endpoint_url), text(&config.bucket), text(&config.prefix))
+                .trim_end_matches('/')
+                .to_owned()
+                + "/"
+        };
+        self.bucket.is_some() && (place(self).starts_with(&place(other)) || place(other).starts_with(&place(self)))
+    }
 }
 
 impl BucketStorage {
@@ -95,6 +107,14 @@ impl BucketStorage {
 }
 
 impl ContentBlock {
+    /// The content store whose records a mount would show as ordinary objects.
+    pub fn exposed_by(&self, mount: &BucketStorage) -> Option<&str> {
+        let overlaps = |entry: &&ProviderEntry| {
+            entry.config.as_ref().zip(mount.config.as_ref()).is_some_and(|(store, mount)| store.overlaps(mount))
+        };
+        self.providers.iter().find(overlaps).map(|entry| entry.id.0.0.as_str())
+    }
+
     /// Adds the content stores to `config`, and returns the folders of those that have one.
     pub fn apply(&self, config: &mut Config, locate: &dyn Fn(&Text) -> Result<PathBuf>) -> Result<Vec<PathBuf>> {
         let kinds = Kinds::default().register("s3", holdall_remote::provider);

@@ -9,7 +9,7 @@ use holdall_http::{
 use holdall_mcp::{HttpEndpoint, Session};
 use holdall_s3::{Arrival, S3};
 use holdall_store::{Caller, Code, Error, LINK_ROUTE, Result, Store};
-use http::{HeaderValue, StatusCode, header};
+use http::{HeaderValue, Method, StatusCode, header};
 use serde_json::json;
 
 use super::guard::Guard;
@@ -87,7 +87,9 @@ fn is_open(route: &str) -> bool {
 
 async fn open_route(store: &Store, route: &str, request: Request, id: RequestId) -> Response {
     match route {
-        "/health" | "/healthz" => json_response(StatusCode::OK, &json!({"status": "ok"})),
+        "/health" | "/healthz" if matches!(*request.method(), Method::GET | Method::HEAD) => {
+            json_response(StatusCode::OK, &json!({"status": "ok"}))
+        }
         _ if route.starts_with(LINK_ROUTE) => links::serve(store, route, request, id).await,
         _ => json_error(&Error::new(Code::NoSuchKey, "there is nothing at this path"), id),
     }

@@ -1,4 +1,5 @@
-//! A connection that can say `100 Continue` where hyper does not: to a request with an empty body.
+//! Two things that hyper leaves undone on a connection: giving up on a client that has stopped reading, and saying
+//! `100 Continue` to a request with an empty body.
 //!
 //! Older botocore sends `Expect: 100-continue` with an empty PUT. Given only the final answer, it takes that answer's
 //! status for the next one on the connection too, and then hangs.
@@ -8,8 +9,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::time::{Sleep, sleep};
+
+/// A stalled download holds buffers, and keeps its object's space from being freed.
+const STALL_TIME: Duration = Duration::from_secs(300);
 
 const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
 
@@ -21,11 +27,13 @@ pub struct Wire<S> {
     unsent: &'static [u8],
     /// Whether an earlier answer may be half sent, as when a client pipelines. Nothing is put inside one.
     unflushed: bool,
+    /// Runs while a write is waiting for the client.
+    stall: Option<Pin<Box<Sleep>>>,
 }
 
 impl<S: AsyncWrite + Unpin> Wire<S> {
     pub fn new(stream: S, continue_wanted: Arc<AtomicBool>) -> Self {
-        Self { stream, continue_wanted, unsent: &[], unflushed: false }
+        Self { stream, continue_wanted, unsent: &[], unflushed: false, stall: None }
     }
 
     fn poll_interim(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -64,7 +72,12 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Wire<S> {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         ready!(self.poll_interim(context))?;
-        Pin::new(&mut self.stream).poll_write_vectored(context, slices)
+        if let Poll::Ready(written) = Pin::new(&mut self.stream).poll_write_vectored(context, slices) {
+            self.stall = None;
+            return Poll::Ready(written);
+        }
+        ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(STALL_TIME))).as_mut().poll(context));
+        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -78,5 +91,19 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Wire<S> {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncWriteExt;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_client_that_stops_reading_is_given_up() {
+        let (ours, _theirs) = tokio::io::duplex(16);
+        let failure = Wire::new(ours, Arc::default()).write_all(&[0; 17]).await.unwrap_err();
+        assert_eq!(failure.kind(), io::ErrorKind::TimedOut);
     }
 }

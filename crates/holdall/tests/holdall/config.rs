@@ -50,6 +50,10 @@ fn a_wrong_line_stops_the_start_and_is_named() {
         ("storage: {providers: [{id: a, kind: gcs}]}", "The kinds are file_system, in_process, s3"),
         ("storage: {providers: [{id: files, kind: in_process}]}", "\"files\" is used twice"),
         ("storage: {providers: [{id: a, kind: file_system, config: {root: config.yaml/root}}]}", "config.yaml/root"),
+        (
+            "buckets: {a: {public: true, storage: {kind: s3, config: {bucket: b, region: r}}}}\nstorage: {providers: [{id: c, kind: s3, config: {bucket: b, region: r, prefix: c}}]}",
+            "overlaps content store \"c\"",
+        ),
         ("storage: {default: media}", "no content store has that id"),
         ("replicas: true", "bucket \"files\", content store \"results\", the master key"),
         ("buckets: {mcp: {}}", "line 1: \"mcp\" is taken"),

@@ -69,9 +69,10 @@ fn refusals() {
         (MASTER_KEY, "GET", "/vault?max-keys=x", "", 400, "max-keys must be an integer"),
         (MASTER_KEY, "POST", "/presign/vault/a?expires=x", "", 400, "expires must be an integer"),
         (MASTER_KEY, "POST", "/presign/vault/a?method=delete", "", 400, "method must be GET or PUT"),
-        (MASTER_KEY, "PUT", "/shots/a?tagging", "", 501, "?tagging"),
-        (MASTER_KEY, "DELETE", "/shots/a?uploadId=u1", "", 501, "?uploadId"),
+        (MASTER_KEY, "PUT", "/shots/a?tagging", "", 501, "tagging"),
+        (MASTER_KEY, "DELETE", "/shots/a?uploadId=u1", "", 501, "uploadId"),
         (MASTER_KEY, "POST", "/shots/a", "", 405, "Method Not Allowed"),
+        (MASTER_KEY, "POST", "/presign/vault/a?versionId=v1", "", 400, "not \"versionId\""),
         ("viewer-secret", "GET", "/vault/closed", "", 403, "may not read"),
         ("viewer-secret", "POST", "/presign/vault/open/a?method=PUT", "", 403, "may not write"),
     ];
@@ -82,7 +83,7 @@ fn refusals() {
         assert!(reply.json()["request_id"] == reply.header("x-request-id") && reply.header("x-request-id").len() == 12);
     }
     let copy = [("authorization", "Bearer shots-secret"), ("x-amz-copy-source", "shots/b")];
-    assert_eq!(fetch("PUT", &format!("{}/shots/a", server.url), &copy, b"").status, 400);
+    assert_eq!(fetch("PUT", &format!("{}/shots/a", server.url), &copy, b"").status, 501);
     assert_eq!(as_bearer(&server, "wrong", "GET", "/shots/a", "").text(), "kept");
 }
 

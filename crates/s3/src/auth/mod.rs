@@ -25,7 +25,7 @@ pub struct Signing {
     pub unchecked: bool,
 }
 
-/// A request with no signature is anonymous. A presigned URL's `x-amz-*` parameters are added to `head`'s headers.
+/// A request with no signature is anonymous. A signed one's `x-amz-*` parameters are added to `head`'s headers.
 pub fn authenticate(
     store: &Store,
     head: &mut request::Parts,
@@ -39,7 +39,10 @@ pub fn authenticate(
         (true, false, false) => match header_text(&head.headers, header::AUTHORIZATION)
             .and_then(|value| value.strip_prefix(v4::ALGORITHM))
         {
-            Some(fields) => v4::check_header(store, head, query, addresses, fields),
+            Some(fields) => {
+                let signed = v4::check_header(store, head, query, addresses, fields)?;
+                hoist(head, query).map(|()| signed)
+            }
             None => Err(invalid_request("the Authorization header is neither Bearer nor AWS4-HMAC-SHA256")
                 .with_hint("Set the client's signature version to 4.")),
         },

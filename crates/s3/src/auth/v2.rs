@@ -42,6 +42,13 @@ pub fn check_query(store: &Store, head: &request::Parts, query: &Query, addresse
     if left > MAX_PRESIGNED_SECONDS + MAX_SKEW_SECONDS {
         return Err(Error::new(Code::AuthorizationQueryParametersError, "a presigned URL may last for at most 7 days"));
     }
+    // This version signs values undecoded, so one parameter could hide in another's value, signed but not acted on.
+    let hides_another = |value: &str| {
+        value.split('&').skip(1).any(|rest| SIGNED_PARAMETERS.contains(&rest.split('=').next().unwrap_or(rest)))
+    };
+    if query.0.iter().any(|(name, value)| SIGNED_PARAMETERS.contains(&name.as_str()) && hides_another(value)) {
+        return Err(mismatch());
+    }
     // A type that the signer left open is the sender's to choose, as with Version 4. curl sends one unasked.
     let sent_type = head.headers.get(header::CONTENT_TYPE).map_or(&[][..], |sent| sent.as_bytes());
     let matches = addresses.iter().flat_map(resources).any(|resource| {

@@ -1,5 +1,7 @@
 //! Signature Version 4: checking it in a header, a query and the chunks of a body, and presigning with it.
 
+use std::collections::HashSet;
+
 use hmac::{Hmac, KeyInit, Mac};
 use holdall_http::download::parse_date;
 use holdall_http::{PublicUrl, Query, header_text};
@@ -16,6 +18,7 @@ use crate::time::{format_compact, parse_compact};
 pub const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 pub const UNSIGNED_PAYLOAD: &str = "UNSIGNED-PAYLOAD";
 const EMPTY_SHA256: &str = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
+const MAX_SIGNED_HEADERS: usize = 100;
 pub const QUERY_ESCAPES: &AsciiSet = &PATH_ESCAPES.add(b'/');
 
 /// A key for one day and region. Deriving it takes under a microsecond, so it is not cached.
@@ -152,7 +155,19 @@ fn check(
     signer: Signer,
     claim: &Claim,
 ) -> Result<Signing> {
-    let is_signed = |name: &str| claim.signed_headers.split(';').any(|signed| signed == name);
+    // A name given again and again would have its value copied each time, before any secret is needed.
+    let mut signed = HashSet::new();
+    if !claim
+        .signed_headers
+        .split(';')
+        .all(|name| signed.len() < MAX_SIGNED_HEADERS && signed.insert(name.to_ascii_lowercase()))
+    {
+        return Err(Error::new(
+            Code::AuthorizationHeaderMalformed,
+            "the list of signed headers has repeats, or is too long",
+        ));
+    }
+    let is_signed = |name: &str| signed.contains(name);
     // An added x-amz-copy-source would turn a presigned PUT into a read with the signer's rights. The payload's hash
     // has a line of its own in what is signed, and CloudFront adds its request id to whatever it passes on.
     let needs_signing =

@@ -95,11 +95,16 @@ fn read_filter(rule: &Element) -> Result<LifecycleFilter> {
         (Some(prefix), None) => {
             return Ok(LifecycleFilter { prefix: Some(prefix.into()), bare_prefix: true, ..Default::default() });
         }
-        (None, Some(filter)) if filter.children.len() <= 1 => filter.child("And").unwrap_or(filter),
+        (None, Some(filter)) if filter.children.len() <= 1 && filter.text.trim().is_empty() => {
+            filter.child("And").unwrap_or(filter)
+        }
         // A rule that lost its filter on the way would expire the whole bucket.
         _ => return Err(malformed("a rule needs either <Prefix> or <Filter>, with several conditions inside <And>")),
     };
     filter.only(&["Prefix", "Tag", "ObjectSizeGreaterThan", "ObjectSizeLessThan"])?;
+    if filter.child("Prefix").is_some_and(|prefix| !prefix.children.is_empty()) {
+        return Err(malformed("<Prefix> holds text, not elements"));
+    }
     Ok(LifecycleFilter {
         prefix: filter.text_of("Prefix").map(String::from),
         tags: tagging::from_children(filter)?,

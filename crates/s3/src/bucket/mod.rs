@@ -69,6 +69,18 @@ pub async fn create(mut call: Call<'_>, name: &str) -> Result<Response> {
     }
     if !call.store.has_bucket(name).await? {
         check_name(name)?;
+        // Every path that starts with it would change its meaning.
+        if call
+            .site
+            .public_url
+            .as_ref()
+            .is_some_and(|url| url.path != call.site.path_prefix && url.path.split('/').nth(1) == Some(name))
+        {
+            return Err(Error::new(
+                Code::InvalidBucketName,
+                format!("{name:?} is the start of this server's public_url"),
+            ));
+        }
         match call.store.create_bucket(&call.caller, name, settings.clone()).await {
             Err(error) if error.code != Code::BucketAlreadyOwnedByYou => return Err(error),
             _ => {}

@@ -83,7 +83,7 @@ pub async fn object(call: Call<'_>, object: &ObjectRef) -> Result<Response> {
     let mut options = CopyOptions {
         source_version: source.version.clone(),
         source_condition: source.unchanged(),
-        condition: write_condition(&call.head.headers),
+        condition: write_condition(&call.head.headers)?,
         tags: replaces("x-amz-tagging-directive")?.then_some(given.tags),
         ..CopyOptions::default()
     };

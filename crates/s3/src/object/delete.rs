@@ -17,7 +17,7 @@ pub async fn one(call: Call<'_>, object: &ObjectRef) -> Result<Response> {
     let condition = Condition {
         if_modified_at: call.header("x-amz-if-match-last-modified-time").map(time).transpose()?,
         if_size: call.number_header("x-amz-if-match-size")?,
-        ..write_condition(&call.head.headers)
+        ..write_condition(&call.head.headers)?
     };
     let target = version.clone().map_or(DeleteTarget::Current, DeleteTarget::Version);
     let deleted = call.store.delete(&call.caller, object, DeleteOptions { target, condition, blind: true }).await?;
@@ -61,7 +61,10 @@ pub async fn many(mut call: Call<'_>, bucket: &str) -> Result<Response> {
 
 fn read_object(element: &Element) -> Result<(&str, DeleteOptions)> {
     element.only(&["Key", "VersionId", "ETag", "LastModifiedTime", "Size"])?;
-    let version = element.text_of("VersionId").filter(|version| !version.is_empty());
+    let version = element.text_of("VersionId");
+    if version == Some("") {
+        return Err(malformed("<VersionId> cannot be empty"));
+    }
     let condition = Condition {
         if_match: element.text_of("ETag").map(|etag| bare_etag(etag).into()),
         if_modified_at: element.text_of("LastModifiedTime").map(time).transpose()?,

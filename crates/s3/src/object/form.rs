@@ -17,7 +17,7 @@ use super::{description, put, tagging};
 use crate::auth::v4::QUERY_ESCAPES;
 use crate::bucket::acl;
 use crate::call::Call;
-use crate::dispatch::check_header;
+use crate::dispatch::{Kind, check_header};
 use crate::payload::{given_checksum, with_checksum};
 use crate::xml::{Document, Element};
 
@@ -103,7 +103,7 @@ fn as_headers(fields: &Fields) -> Result<HeaderMap> {
     };
     let mut headers = HeaderMap::new();
     for (name, value) in fields.iter().filter(|(name, _)| describes(name) && !of_signature.contains(&name.as_str())) {
-        check_header(name, value.as_bytes())?;
+        check_header(name, value.as_bytes(), Kind::Other)?;
         let header = HeaderName::try_from(name).ok().zip(HeaderValue::from_bytes(value.as_bytes()).ok());
         let (name, value) = header.ok_or_else(|| Error::invalid(format!("the field {name:.64} cannot be a header")))?;
         headers.insert(name, value);

@@ -120,7 +120,7 @@ pub async fn complete(mut call: Call<'_>, object: &ObjectRef) -> Result<Response
     if parts.is_empty() {
         return Err(malformed("an upload needs at least one <Part>"));
     }
-    let (condition, size) = (write_condition(&call.head.headers), call.number_header("x-amz-mp-object-size")?);
+    let (condition, size) = (write_condition(&call.head.headers)?, call.number_header("x-amz-mp-object-size")?);
     let options = CompleteOptions { parts, condition, checksum, size, ..CompleteOptions::default() };
     let info = call.store.complete_upload(&call.caller, &upload_of(&call, object), options).await?;
 

@@ -3,7 +3,7 @@
 use holdall_http::download::quoted_etag;
 use holdall_http::upload::write_condition;
 use holdall_http::{Response, set_header};
-use holdall_store::{Checksum, Condition, ObjectInfo, ObjectRef, Result, Store, WriteOptions};
+use holdall_store::{Attributes, Checksum, Condition, ObjectInfo, ObjectRef, Result, Store, WriteOptions};
 use http::header;
 
 use super::description;
@@ -19,7 +19,7 @@ pub async fn object(mut call: Call<'_>, object: &ObjectRef) -> Result<Response> 
     let (body, integrity) = call.payload(None)?;
     let headers = &call.head.headers;
     let mut options = WriteOptions {
-        condition: write_condition(headers),
+        condition: write_condition(headers)?,
         content_type: description::content_type(headers),
         attributes: description::attributes(headers)?,
         integrity,
@@ -27,6 +27,9 @@ pub async fn object(mut call: Call<'_>, object: &ObjectRef) -> Result<Response> 
     };
     // S3's append: the offset must be the object's size.
     if let Some(offset) = call.number_header("x-amz-write-offset-bytes")? {
+        if offset > 0 && options.attributes != Attributes::default() {
+            return Err(not_implemented("changing an object's metadata or tags in an append"));
+        }
         let if_match = options.condition.if_match.or((offset > 0).then(|| "*".into()));
         (options.append, options.condition) =
             (true, Condition { if_size: Some(offset), if_match, ..options.condition });

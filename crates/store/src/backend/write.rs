@@ -39,6 +39,13 @@ pub struct Integrity {
 }
 
 impl Integrity {
+    pub fn check_md5(&self, found: [u8; 16]) -> Result<()> {
+        if self.md5.is_some_and(|expected| expected != found) {
+            return Err(Error::new(Code::BadDigest, "the body does not have the MD5 that was given"));
+        }
+        Ok(())
+    }
+
     pub fn verified_checksum(&self) -> Option<Checksum> {
         self.checksum.as_ref()?.get().cloned()
     }
@@ -154,4 +161,6 @@ pub struct Deleted {
     pub marker: Option<String>,
     /// The version under which the deleted object can still be read.
     pub kept_as: Option<String>,
+    /// An earlier attempt went unanswered and may yet take effect, on whatever has this name by then.
+    pub may_repeat: bool,
 }

@@ -69,12 +69,17 @@ pub(super) async fn sweep(area: &Area) -> Result<()> {
     if pointers.is_empty() {
         return Ok(());
     }
-    let items = area.all(REFS).await?.into_iter().filter_map(Item::parse);
-    let live: HashSet<String> = items.filter(|item| item.is_live(area)).map(|item| item.label.id).collect();
+    let (mut gone, mut walk): (HashSet<&str>, _) =
+        (pointers.iter().map(|(_, (.., id))| *id).collect(), area.walk(REFS, None));
+    while let Some(entry) = walk.next().await? {
+        if let Some(item) = Item::parse(entry).filter(|item| item.is_live(area)) {
+            gone.remove(&*item.label.id);
+        }
+    }
     // Oldest first, so that an outdated pointer never comes to count again.
     for (index, (key, (folder, _, id))) in pointers.iter().enumerate() {
         let is_outdated = pointers.get(index + 1).is_some_and(|(_, (next, ..))| next == folder);
-        if is_outdated || !live.contains(*id) {
+        if is_outdated || gone.contains(id) {
             area.delete(key).await?;
         }
     }

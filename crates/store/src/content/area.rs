@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Backend, Body, BucketSettings, ByteRange, Clock, Code, DeleteOptions, Entry, ListOptions, Object, ObjectInfo,
-    ObjectRef, Position, ReadOptions, Result, WriteOptions,
+    Backend, Body, BucketSettings, ByteRange, Clock, Code, DeleteOptions, Deleted, Entry, ListOptions, Object,
+    ObjectInfo, ObjectRef, Position, ReadOptions, Result, WriteOptions,
 };
 
 pub(super) struct Area {
@@ -46,8 +46,8 @@ impl Area {
         self.put(key, Body::default(), WriteOptions::default()).await.map(drop)
     }
 
-    pub async fn delete(&self, key: &str) -> Result<()> {
-        self.backend.delete(&self.at(key)?, DeleteOptions { blind: true, ..Default::default() }).await.map(drop)
+    pub async fn delete(&self, key: &str) -> Result<Deleted> {
+        self.backend.delete(&self.at(key)?, DeleteOptions { blind: true, ..Default::default() }).await
     }
 
     /// The back end's own sweep. Returns how many of this area's objects had expired.

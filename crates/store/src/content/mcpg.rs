@@ -83,7 +83,8 @@ fn deadline(expires_at: Option<&String>) -> Option<Timestamp> {
 pub(super) async fn find(area: &Area, id: &str) -> Result<Option<(String, ObjectInfo)>> {
     let is_live = |expires: Option<Timestamp>| expires.is_none_or(|expires| expires > area.clock.now());
     let mut hash = id.strip_prefix("hash:").unwrap_or(id).to_ascii_lowercase();
-    if id.starts_with("alias:") {
+    // Some services take no longer segment in a key, and MCPG's folders took none either.
+    if id.starts_with("alias:") && id.len() <= 190 {
         let Some(alias) = unless_absent(area.get(&format!("{ALIASES}{}", URL_SAFE_NO_PAD.encode(id)), None).await)?
         else {
             return Ok(None);

@@ -6,6 +6,7 @@
 
 mod alias;
 mod area;
+mod collection;
 mod eviction;
 mod item;
 mod kinds;
@@ -185,7 +186,8 @@ impl ContentStore {
                 return Err(Error::new(
                     Code::AccessDenied,
                     format!("{}/{id} can only be deleted by whoever stored it", self.name()),
-                ));
+                )
+                .with_hint("Leave it to its owner, or to expire."));
             }
             Err(error) if error.code == Code::NoSuchKey => return Ok(false),
             Err(error) => return Err(error),
@@ -193,7 +195,7 @@ impl ContentStore {
         if item.blob.is_some() {
             shared::release(&self.0.area, &item).await?
         } else {
-            self.0.area.delete(&item.key).await?
+            self.0.area.delete(&item.key).await.map(drop)?
         }
         Ok(true)
     }
@@ -202,6 +204,10 @@ impl ContentStore {
     pub async fn signed_url(&self, viewer: &Viewer, id: &str, lifetime: Duration) -> Result<String> {
         check_lifetime(lifetime)?;
         let (key, info) = self.locate(viewer, id).await?;
+        // Another's reference may keep the blob after this one has expired. The URL must end with the item all the same.
+        let lifetime = info.expires.map_or(lifetime, |expires| {
+            lifetime.min(expires.since(self.0.area.clock.now()).max(Duration::from_secs(1)))
+        });
         // The blob has the type of whoever stored those bytes first.
         let request = Presign::Download { version: None, content_type: Some(info.content_type) };
         let url = self.0.area.backend.presign(&self.0.area.at(&key)?, request, lifetime).await?;
@@ -263,7 +269,7 @@ impl ContentStore {
     /// Readers stop seeing an item at its deadline whether or not this runs. Any number of processes may run it at once.
     pub async fn sweep_expired(&self) -> Result<u64> {
         let area = &self.0.area;
-        let expired = if area.backend.is_local() { area.sweep().await? } else { shared::sweep(area).await? };
+        let expired = if area.backend.is_local() { area.sweep().await? } else { collection::sweep(area).await? };
         alias::sweep(area).await?;
         Ok(expired)
     }

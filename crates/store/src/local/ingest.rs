@@ -11,7 +11,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use super::blob_file::BlobWriter;
 use super::buffer::Buffer;
 use super::vault::{StagedFile, Vault};
-use crate::{Body, Code, Error, Integrity, Result};
+use crate::{Body, Error, Integrity, Result};
 
 /// Bodies up to this size are stored in the database, where many share one sync. Around here a file gets cheaper.
 pub const INLINE_LIMIT: usize = 64 << 10;
@@ -32,9 +32,7 @@ pub(super) async fn ingest(vault: &Arc<dyn Vault>, mut body: Body, integrity: &I
     let small = body.length().is_none_or(|length| length <= INLINE_LIMIT as u64)
         && body.peek(INLINE_LIMIT + 1).await?.len() <= INLINE_LIMIT;
     let blob = if small { inline(body.bytes().await?) } else { write_file(vault.clone(), body).await? };
-    if integrity.md5.is_some_and(|expected| expected != blob.md5) {
-        return Err(Error::new(Code::BadDigest, "the body does not have the MD5 that was given"));
-    }
+    integrity.check_md5(blob.md5)?;
     Ok(blob)
 }
 

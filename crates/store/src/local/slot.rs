@@ -134,6 +134,7 @@ impl<'a> Slot<'a> {
             existed: removed.is_some(),
             marker: marker.transpose()?,
             kept_as: removed.filter(|record| self.is_worth_keeping(record)).map(|record| record.version().into()),
+            may_repeat: false,
         })
     }
 
@@ -162,7 +163,7 @@ impl<'a> Slot<'a> {
             self.log(removed.as_ref(), heir.as_ref())?;
         }
         let marker = version.content.is_none().then(|| version.version().into());
-        Ok(Deleted { existed: true, marker, kept_as: None })
+        Ok(Deleted { existed: true, marker, ..Deleted::default() })
     }
 
     /// Removes the current version if its time is up. Readers have not seen it since its deadline.

@@ -155,6 +155,16 @@ impl Store {
                 )
                 .with_hint("Change `public` there."));
             }
+            // The next start would undo it.
+            BucketChange::Versioning(state)
+                if mount.rules.versioning.is_some_and(|on| on != (*state == Versioning::Enabled)) =>
+            {
+                return Err(Error::new(
+                    Code::InvalidBucketState,
+                    format!("the config decides whether bucket {name:?} keeps versions"),
+                )
+                .with_hint("Change `versioning` there."));
+            }
             BucketChange::Tags(tags) => check_tags(tags, MAX_BUCKET_TAGS)?,
             _ => {}
         }

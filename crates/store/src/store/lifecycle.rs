@@ -92,8 +92,14 @@ impl Run<'_> {
         let mut options = ListOptions::under(self.rule.filter.prefix());
         // The version listed before, and how many old versions of its key have been listed.
         let (mut previous, mut old_seen): (Option<VersionEntry>, u32) = (None, 0);
+        let mut page = self.backend.list_versions(self.bucket, &options).await?;
         loop {
-            let page = self.backend.list_versions(self.bucket, &options).await?;
+            // Listed before anything is removed, while the version that marks its start is still there.
+            options.after = page.next.clone();
+            let next = match options.after {
+                Some(_) => Some(self.backend.list_versions(self.bucket, &options).await?),
+                None => None,
+            };
             // A long pass must stop when its rule is withdrawn.
             if !self.backend.bucket(self.bucket).await?.settings.lifecycle.contains(self.rule) {
                 return Ok(());
@@ -101,7 +107,9 @@ impl Run<'_> {
             let mut doomed = Vec::new();
             for version in page.items {
                 let (newer, other_key) = match previous.replace(version.clone()) {
-                    Some(previous) if previous.entry.key == version.entry.key => (Some(previous), None),
+                    Some(previous) if previous.entry.key == version.entry.key && !version.is_latest => {
+                        (Some(previous), None)
+                    }
                     previous => (None, previous),
                 };
                 doomed.extend(other_key.filter(|last| self.is_spent_marker(last)));
@@ -116,10 +124,8 @@ impl Run<'_> {
                 .await
                 .into_iter()
                 .collect::<Result<()>>()?;
-            options.after = page.next;
-            if options.after.is_none() {
-                return Ok(());
-            }
+            let Some(next) = next else { return Ok(()) };
+            page = next;
         }
     }
 

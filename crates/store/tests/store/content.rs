@@ -68,6 +68,8 @@ struct Bare {
     calls: AtomicUsize,
     /// The call of this number fails, and all after it, as if the process had died.
     fails_from: AtomicUsize,
+    /// What becomes of deleting a blob: it is refused with this error, or with `None` seems to have needed a retry.
+    blob_deletes: Mutex<Option<Option<Code>>>,
 }
 
 impl Bare {
@@ -79,6 +81,7 @@ impl Bare {
             rng: Mutex::new(Rng::with_seed(seed)),
             calls: 0.into(),
             fails_from: usize::MAX.into(),
+            blob_deletes: Mutex::default(),
         });
         let backend = bare.clone();
         let kinds = Kinds::default().register("bare", move |_, _| {
@@ -127,7 +130,11 @@ impl Backend for Bare {
     }
 
     async fn delete(&self, object: &ObjectRef, options: DeleteOptions) -> Result<Deleted> {
-        self.call(self.objects.delete(object, options)).await
+        let trouble = self.blob_deletes.lock().filter(|_| object.key().starts_with("blobs/"));
+        if let Some(Some(code)) = trouble {
+            return Err(Error::new(code, "refused"));
+        }
+        Ok(Deleted { may_repeat: trouble.is_some(), ..self.call(self.objects.delete(object, options)).await? })
     }
 
     /// In pages of two, so that a listing is no snapshot.
@@ -139,7 +146,8 @@ impl Backend for Bare {
 #[tokio::test]
 async fn sweeps_racing_puts_of_equal_bytes_never_lose_a_live_reference() {
     for seed in 0..300 {
-        let (bare, store) = Bare::store(seed, &Clock::default()).await;
+        let clock = Clock::default();
+        let (bare, store) = Bare::store(seed, &clock).await;
         store.delete(&Viewer::master(), &put(&store, "equal").await).await.unwrap();
         let (first, second, swept, swept_too) =
             tokio::join!(put(&store, "equal"), put(&store, "equal"), store.sweep_expired(), store.sweep_expired());
@@ -147,11 +155,31 @@ async fn sweeps_racing_puts_of_equal_bytes_never_lose_a_live_reference() {
         store.sweep_expired().await.unwrap();
         for id in [first, second] {
             assert!(is_there(&store, &id).await, "seed {seed}");
-            store.delete(&Viewer::master(), &id).await.unwrap();
+            let master = Viewer::master();
+            tokio::try_join!(store.delete(&master, &id), store.sweep_expired()).unwrap();
         }
+        clock.advance(DAY);
         store.sweep_expired().await.unwrap();
         assert_eq!(bare.keys("").await, [], "seed {seed}");
     }
+}
+
+#[tokio::test]
+async fn a_refused_delete_piles_nothing_up_and_a_late_one_hits_nothing_live() {
+    let (bare, store) = Bare::store(0, &Clock::default()).await;
+    store.delete(&Viewer::master(), &put(&store, "equal").await).await.unwrap();
+    *bare.blob_deletes.lock() = Some(Some(Code::RemoteRefused));
+    for _ in 0..3 {
+        assert_eq!(code(store.sweep_expired().await), Some(Code::RemoteRefused));
+    }
+    assert_eq!(bare.keys("").await.len(), 2);
+
+    let blob = ObjectRef::new("content:own", &bare.keys("blobs/").await[0].key).unwrap();
+    *bare.blob_deletes.lock() = Some(None);
+    store.sweep_expired().await.unwrap();
+    let fresh = put(&store, "equal").await;
+    bare.objects.delete(&blob, DeleteOptions::default()).await.unwrap();
+    assert!(is_there(&store, &fresh).await);
 }
 
 #[tokio::test]

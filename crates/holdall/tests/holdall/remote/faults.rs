@@ -105,6 +105,19 @@ fn a_condition_that_the_service_would_ignore_is_refused() {
 }
 
 #[test]
+fn a_probe_that_fails_in_passing_is_tried_again() {
+    let mock = Mock::start(|head, number| match number {
+        1 => error(403, "AccessDenied"),
+        _ if head.contains("-probe-") && head.contains("if-none-match") => error(412, "PreconditionFailed"),
+        _ => response(200, ETAG, ""),
+    });
+    let home = mounted(&mock, KEYS);
+    let mut mcp = home.stdio(&[]);
+    mcp.refused("store_write", json!({"ref": "a", "text": "x"}), "RemoteRefused");
+    mcp.ok("store_write", json!({"ref": "a", "text": "x"}));
+}
+
+#[test]
 fn a_retried_create_does_not_blame_another_writer() {
     let mock = Mock::start(|head, number| match number {
         3 => String::new(),

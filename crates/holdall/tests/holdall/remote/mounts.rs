@@ -19,6 +19,7 @@ fn every_front_works_on_a_mount_and_keys_stay_as_they_are() {
     let name = "drops/日本 a+b%.md";
     mcp.ok("store_write", json!({"ref": name, "text": "ours"}));
     mcp.refused("store_write", json!({"ref": name, "text": "again"}), "PreconditionFailed");
+    mcp.refused("store_write", json!({"ref": "drops/gone", "text": "back", "if_match": "0".repeat(32)}), "NoSuchKey");
     mcp.refused("store_write", json!({"ref": name, "text": "more", "mode": "append"}), "NotImplemented");
     mcp.refused("store_write", json!({"ref": "drops/brief", "text": "", "ttl": "1h"}), "NotImplemented");
     mcp.ok("store_copy", json!({"from": name, "to": "drops/copy.md"}));
@@ -48,6 +49,8 @@ fn probes_leave_no_version_behind() {
     mcp.ok("store_write", json!({"ref": "a", "text": "bad", "if_match": first["etag"]}));
     mcp.ok("store_copy", json!({"from": "a", "to": "b", "version": first["version"]}));
     mcp.call("store_read", json!({"ref": "files/odd//key"}));
+    mcp.call("store_read", json!({"ref": "files/folder/"}));
+    mcp.link("a", "PUT");
     assert_eq!(
         (mcp.read("b"), mcp.ok("store_inspect", json!({"ref": "a"}))["versions"].as_array().unwrap().len()),
         ("good".into(), 2)
@@ -68,10 +71,15 @@ fn links_are_the_remotes_own_unless_an_upload_has_a_cap() {
     ));
     let mut mcp = home.stdio(&[]);
     let upload = mcp.link("drops/a b", "PUT");
+    remote.s3.put(&format!("/{bucket}/private"), "private");
+    let as_copy = fetch("PUT", &upload, &[("x-amz-copy-source", &format!("{bucket}/private"))], b"");
+    assert!(as_copy.status >= 400, "an upload link must not copy");
     assert_eq!(fetch("PUT", &upload, &[], b"direct").status, 200);
     let download = mcp.link("drops/a b", "GET");
     assert!(
-        upload.starts_with(&remote.s3.url) && download.starts_with(&remote.s3.url) && get(&download).text() == "direct"
+        (upload.starts_with(&remote.s3.url) || remote.own.is_none())
+            && download.starts_with(&remote.s3.url)
+            && get(&download).text() == "direct"
     );
     mcp.refused("store_link", json!({"ref": "drops/a b", "expires": "8d"}), "InvalidArgument");
 
@@ -86,6 +94,7 @@ fn links_are_the_remotes_own_unless_an_upload_has_a_cap() {
     let stored = mcp.ok("store_write", json!({"ref": "results/", "text": "same", "content_type": "text/csv"}));
     let link = mcp.ok("store_link", json!({"ref": stored["ref"], "expires": "7d"}));
     assert!(text(&link["url"]).starts_with(&remote.s3.url) && link["object_expires_at"] == text(&stored["expires_at"]));
+    assert_says(text(&link["url"]), "X-Amz-Expires=863");
     assert_eq!((get(text(&link["url"])).header("content-type"), get(text(&link["url"])).text()), ("text/csv", "same"));
 }
 

@@ -32,6 +32,8 @@ fn a_wrong_signature_says_what_is_wrong() {
             fetch("GET", &format!("{}/files/a", server.url), &[("authorization", "AWS master:abc")], b""),
             "400 InvalidRequest",
         ),
+        (get(&s3.presign("GET", "/files/a", 60).replace("=host", "=host%3Ba%3BA")), "400 AuthorizationHeaderMalformed"),
+        (s3.send("POST", "/files", &[("content-type", "multipart/form-data; boundary=x")], ""), "400 InvalidArgument"),
         (get(&format!("{}/files/a", server.url)), "403 AccessDenied"),
         (get(&format!("{}/absent/a", server.url)), "404 NoSuchBucket"),
     ];
@@ -86,6 +88,8 @@ fn version_2_urls_work_for_one_request_and_at_most_a_week() {
         200
     );
     assert_eq!(get(&url("GET", 60)).header("content-type"), "text/plain");
+    let pinned = presign_v2(&server, "GET", "/files/a%20b?response-expires=0&versionId=v0", 60).replace("v0?", "v0&");
+    assert_eq!([get(&pinned).status, get(&pinned.replace("&versionId=", "%26versionId%3D")).status], [404, 403]);
     assert_eq!(get(&url("GET", -1)).outcome(), "403 AccessDenied");
     assert_eq!(get(&url("GET", 700_000)).status, 400);
     assert_eq!(get(&format!("{}&tagging", url("GET", 60))).outcome(), "403 SignatureDoesNotMatch");
@@ -144,17 +148,18 @@ fn keys_and_public_buckets() {
 
 #[test]
 fn signatures_hold_behind_a_proxy_that_changes_host_and_path() {
-    let home = Home::with_config("public_url: https://Example.com:443/s3");
+    let home = Home::with_config("public_url: https://Example.com:443/s3x");
     let server = home.serve(&[]);
-    let outside = S3Client { signed_host: "example.com".into(), signed_prefix: "/s3".into(), ..server.s3() };
+    let outside = S3Client { signed_host: "example.com".into(), signed_prefix: "/s3x".into(), ..server.s3() };
     let path = format!("/files/{}", escape("日本 語(1).txt", ""));
     assert_eq!(fetch("PUT", &outside.presign("PUT", &path, 60), &[], b"text").status, 200);
     let url = outside.presign("GET", &path, 60);
     assert_eq!(
-        [url.clone(), url.replace("/files", "/s3/files"), url.replace("%28", "(")].map(|url| get(&url).status),
+        [url.clone(), url.replace("/files", "/s3x/files"), url.replace("%28", "(")].map(|url| get(&url).status),
         [200; 3]
     );
     assert_eq!(get(&url.replace(".txt", ".csv")).status, 403);
+    assert_eq!(server.s3().send("PUT", "/s3x/s3x", &[], "").outcome(), "400 InvalidBucketName");
     assert_eq!((outside.get(&path).text(), server.s3().get(&path).text()), ("text", "text"));
 }
 

@@ -77,6 +77,8 @@ fn lifecycle_rules_are_kept_and_applied() {
     }
     let refused = [
         (rule("a", "", past), 400),
+        (rule("a", "<Filter>old/</Filter>", past), 400),
+        (rule("a", "<Filter/><Filter><Prefix>old/</Prefix></Filter>", past), 400),
         (rule("a", "<Filter><Prefx>old/</Prefx></Filter>", past), 400),
         (rule("a", "<Filter/>", "<Expiration><Days>0</Days></Expiration>"), 400),
         (rule("a", "<Filter/>", "<Transition><Days>1</Days></Transition>"), 501),

@@ -186,12 +186,26 @@ fn what_is_not_implemented_is_refused_and_changes_nothing() {
         ("x-amz-storage-class", "GLACIER"),
         ("x-amz-website-redirect-location", "/b"),
         ("x-amz-checksum-xxhash64", "AAAAAAAAAAA="),
+        ("x-amz-if-match-size", "1"),
+        ("x-amz-copy-source-range", "bytes=0-1"),
     ];
     for header in headers {
         for (method, target) in [("PUT", "/files/a"), ("POST", "/files/a?uploads")] {
             assert_eq!(s3.send(method, target, &[header], "").outcome(), "501 NotImplemented", "{target} {header:?}");
         }
     }
+    let misplaced: [(&str, Headers); 4] = [
+        ("/files/a", &[("x-amz-copy-source", "files/a"), ("x-amz-write-offset-bytes", "4")]),
+        ("/files/a", &[("if-unmodified-since", "Sat, 01 Jan 2000 00:00:00 GMT")]),
+        ("/files/a", &[("if-none-match", "\"a\", *")]),
+        ("/files/a?x-amz-server-side-encryption=AES256", &[]),
+    ];
+    for (target, headers) in misplaced {
+        assert_eq!(s3.send("PUT", target, headers, "").outcome(), "501 NotImplemented", "{target} {headers:?}");
+    }
+    assert_eq!(s3.send("PUT", "/files/a?x-amz-copy-source=files%2Fabsent", &[], "").outcome(), "404 NoSuchKey");
+    let no_version = "<Delete><Object><Key>a</Key><VersionId/></Object></Delete>";
+    assert_eq!(s3.send("POST", "/files?delete", &[], no_version).outcome(), "400 MalformedXML");
     let targets = [
         "/files/a?acl",
         "/files/a?retention",

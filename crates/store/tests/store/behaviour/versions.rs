@@ -14,6 +14,7 @@ on_local_backends!(
     a_restored_version_keeps_its_deadline,
     a_marker_outlasts_what_it_covers,
     lifecycle_rules_expire_what_they_name,
+    a_rule_for_old_versions_spares_the_current_one_at_the_edge_of_a_page,
     the_change_log_is_exact_and_trimmed,
     only_an_empty_bucket_is_deleted,
 );
@@ -182,6 +183,24 @@ async fn lifecycle_rules_expire_what_they_name(f: Fixture) {
     assert!(f.store.list_uploads(&f.me, "public", ListOptions::default()).await.unwrap().is_empty());
     assert_eq!(after(2 * DAY).await.1, 1);
     assert_eq!(after(HOUR).await.1, 0);
+}
+
+async fn a_rule_for_old_versions_spares_the_current_one_at_the_edge_of_a_page(f: Fixture) {
+    let names: Vec<String> =
+        (0..MAX_PAGE - 2).map(|n| format!("plain/{n:04}")).chain(["plain/z".into(), "plain/zz".into()]).collect();
+    futures_util::future::join_all(names.iter().map(|name| f.put(name, "old"))).await;
+    let rule = LifecycleRule { enabled: true, noncurrent_days: Some(1), ..Default::default() };
+    for change in [BucketChange::Versioning(Versioning::Enabled), BucketChange::Lifecycle(vec![rule])] {
+        f.store.update_bucket(&f.me, "plain", change).await.unwrap();
+    }
+    for name in ["plain/z", "plain/zz"] {
+        f.put(name, "current").await;
+    }
+    f.config.clock.advance(10 * DAY);
+    f.store.sweep().await.unwrap();
+    for name in ["plain/z", "plain/zz"] {
+        assert_eq!((f.get(name).await.unwrap(), self::names(&f, name).await.len()), ("current".into(), 1));
+    }
 }
 
 async fn the_bucket_bounds_a_ttl(f: Fixture) {
