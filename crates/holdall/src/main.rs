@@ -6,6 +6,7 @@ mod connect;
 mod link_host;
 mod server;
 mod stdio;
+mod worker;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -20,6 +21,7 @@ use cli::{Cli, Command};
 use config::Settings;
 
 fn main() -> ExitCode {
+    worker::run_if_asked();
     // Standard output belongs to the protocol. rmcp's logs are left out: they repeat what clients send.
     let ours = Targets::new().with_target("holdall", Level::INFO);
     tracing_subscriber::registry()

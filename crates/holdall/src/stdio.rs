@@ -28,7 +28,8 @@ pub async fn serve(settings: Settings) -> Result<()> {
         );
         eprintln!("`holdall connect` prints what adds it to your client.");
     }
+    let inspector = crate::worker::inspector(&settings.data);
     let links = FolderLinks::start(store.clone(), settings.data);
-    let session = Session { store, caller: Caller::owner(), links, local_files: local_files.map(Arc::new) };
+    let session = Session { store, caller: Caller::owner(), inspector, links, local_files: local_files.map(Arc::new) };
     Ok(holdall_mcp::serve_stdio(session).await?)
 }

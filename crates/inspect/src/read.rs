@@ -1,25 +1,30 @@
 //! One page of an object.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
-use futures_util::StreamExt;
-use holdall_store::content_type::{self, SNIFF_BYTES};
-use holdall_store::{Caller, Code, Error, ObjectInfo, ObjectRef, Result, Store};
+use holdall_store::{Code, Error, ObjectInfo, ObjectRef, Result};
+use holdall_worker::{Job, Picture};
 
 use crate::cursor::{Cursor, Form};
-use crate::picture::{self, Picture};
-use crate::source::{Source, is_gone};
+use crate::kind::{Kind, Opened};
+use crate::pdf::Pdf;
+use crate::shortcuts::Landmark;
+use crate::source::Source;
+use crate::stream::Stream;
 use crate::text::{Charset, MAX_CHARACTER};
+use crate::worker::Feed;
+use crate::{CALL_TIME, Reader, in_time};
 
-/// How long one call looks for a line. Clients give up after about a minute.
-const SCAN_TIME: Duration = Duration::from_secs(40);
+pub const IMAGE_LIMIT: (&str, u64) = ("an image", 64 << 20);
 
 pub struct ReadRequest {
     pub version: Option<String>,
     pub cursor: Option<String>,
     /// The first line wanted, from 1. It has no effect once the cursor is past it.
     pub line: Option<u64>,
+    /// Likewise, a page of a PDF.
+    pub page: Option<u64>,
     pub max_lines: usize,
     /// Of the content as the model gets it: in UTF-8, or in base64.
     pub max_bytes: usize,
@@ -39,154 +44,165 @@ pub enum Content {
         text: String,
         /// The line that it starts in.
         line: u64,
-        charset: &'static str,
-        /// Some bytes were not valid in the charset, and appear as U+FFFD.
-        lossy: bool,
+        /// In a PDF, the page that it is from and how many there are.
+        page: Option<(usize, usize)>,
+        note: Option<String>,
     },
     /// The time ran out at this line, before the one that was asked for.
     StillSeeking {
         line: u64,
     },
     Bytes(Bytes),
-    Picture(Picture),
+    Picture(Picture, Vec<u8>),
     /// Nothing that a model can read, and why.
     Opaque(String),
 }
 
-pub async fn read(store: &Store, caller: &Caller, object: &ObjectRef, request: &ReadRequest) -> Result<Page> {
-    // Enough for any charset, and to judge the kind of content.
-    let window = (request.max_bytes * 2 + 2 * MAX_CHARACTER).max(SNIFF_BYTES) as u64;
-    let (source, mut at, mut bytes) = match &request.cursor {
-        Some(cursor) => resume(store, caller, object, cursor, window).await?,
-        None => {
-            let (source, body) = Source::open(store, caller, object, request.version.clone(), (0, window)).await?;
-            let head = body.bytes().await?;
-            let (form, offset) = match Charset::of(&head) {
-                _ if request.raw => (Form::Bytes, 0),
-                (charset, mark) if is_text(&head, &source.info) => (Form::Text(charset), mark),
-                _ => return Ok(Page { content: not_text(&source, &head).await?, info: source.info, cursor: None }),
-            };
-            let start = Cursor { offset: offset as u64, line: 1, form, version: source.info.version.clone() };
-            (source, start, head.slice(offset..))
-        }
-    };
-    check_request(request, &at)?;
-    let content = match at.form {
-        Form::Bytes => {
-            // Whole groups of three, so that the pages' base64 can be joined as it is.
-            bytes.truncate((request.max_bytes / 4).max(1) * 3);
-            at.offset += bytes.len() as u64;
-            Content::Bytes(bytes)
-        }
-        Form::Text(charset) => {
-            let wanted = request.line.unwrap_or(at.line);
-            if wanted > at.line {
-                seek(&source, charset, &mut at, wanted).await?;
-                bytes = source.range(at.offset, at.offset + window).await?.bytes().await?;
-            }
-            if at.line < wanted {
-                Content::StillSeeking { line: at.line }
-            } else {
-                let (page, line) = (charset.page(&bytes, request.max_bytes, request.max_lines), at.line);
-                (at.offset, at.line) = (at.offset + page.consumed as u64, line + page.line_breaks);
-                Content::Text { text: page.text, line, charset: charset.encoding().name(), lossy: page.lossy }
-            }
-        }
-    };
-    let cursor = (at.offset < source.info.size).then(|| at.seal(object, &source.info.etag));
-    Ok(Page { info: source.info, content, cursor })
+impl Reader {
+    pub async fn read(&self, object: &ObjectRef, request: &ReadRequest) -> Result<Page> {
+        in_time(read(self, object, request, Instant::now() + CALL_TIME)).await
+    }
 }
 
-/// Opens the version that the cursor began on.
-async fn resume<'a>(
-    store: &'a Store,
-    caller: &'a Caller,
-    object: &'a ObjectRef,
-    sealed: &str,
-    window: u64,
-) -> Result<(Source<'a>, Cursor, Bytes)> {
-    let cursor = Cursor::parse(sealed)?;
-    let range = (cursor.offset, cursor.offset.saturating_add(window));
-    let (mut not_there, mut opened) = (None, false);
-    for version in std::iter::once(None).chain(cursor.version.clone().map(Some)) {
-        match Source::open(store, caller, object, version, range).await {
-            Ok((source, body)) if cursor.seal(object, &source.info.etag) == sealed => {
-                return Ok((source, cursor, body.bytes().await?));
+async fn read(reader: &Reader, object: &ObjectRef, request: &ReadRequest, deadline: Instant) -> Result<Page> {
+    // Enough for any charset, and to see whether anything follows.
+    let window = request.max_bytes * 2 + 2 * MAX_CHARACTER;
+    let ahead = (window + MAX_CHARACTER) as u64;
+    let start = |form, offset: usize, stream: Stream| {
+        (Cursor { offset: offset as u64, line: 1, form, version: stream.source.info.version.clone() }, stream)
+    };
+    let (mut at, mut stream) = match &request.cursor {
+        Some(cursor) => Cursor::resume(reader, object, cursor, ahead).await?,
+        None if request.raw => {
+            let (source, body) = Source::open(reader, object, request.version.clone(), (0, ahead)).await?;
+            start(Form::Bytes, 0, Stream::new(source, body, 0, None)?)
+        }
+        None => match Opened::new(reader, object, request.version.clone(), ahead).await? {
+            Opened { kind: Kind::Text(charset, mark), stream, .. } => {
+                start(Form::Text(charset, stream.codec), mark, stream)
             }
-            Ok(_) => opened = true,
-            Err(error) if is_gone(&error) => not_there = not_there.or(Some(error)),
-            Err(error) => return Err(error),
+            Opened { kind: Kind::Pdf, stream, .. } => start(Form::Pdf, 0, stream),
+            Opened { kind, mut stream, .. } => {
+                let shown = not_text(reader, kind, &mut stream, deadline).await;
+                return whole(&stream.source, shown);
+            }
+        },
+    };
+    check_request(request, &at)?;
+    let mut pdf = None;
+    if at.form == Form::Pdf {
+        let opened = match Pdf::open(&stream.source, deadline).await {
+            Ok(opened) => pdf.insert(opened),
+            Err(error) => return whole(&stream.source, Err(error)),
+        };
+        let offset = opened.start_of(request.page.unwrap_or(1))?;
+        if offset > at.offset {
+            (at.offset, at.line) = (offset, 1 + Charset::Utf8.count_lines(&opened.text[..offset as usize]));
+        }
+        stream = Stream::derived(stream.source.clone(), opened.text.clone());
+    }
+    let (info, charset, wanted) = (stream.source.info.clone(), at.form.charset(), request.line.unwrap_or(1));
+    if wanted > at.line {
+        find_line(&mut stream, &mut at, wanted, deadline).await?;
+        if at.line < wanted {
+            let cursor = Some(at.seal(object, &info.etag));
+            return Ok(Page { content: Content::StillSeeking { line: at.line }, cursor, info });
         }
     }
-    Err(not_there.filter(|_| !opened).unwrap_or_else(|| {
-        let message =
-            format!("the cursor does not fit {object}: it has changed, or the cursor is miscopied or another's");
-        Error::new(Code::PreconditionFailed, message)
-            .with_hint("Read it again without a cursor; `line` can skip ahead.")
-    }))
+    stream.seek(at.offset, deadline).await?;
+    let mut bytes = stream.peek(window).await?;
+    let seen = at.offset + bytes.len() as u64;
+    let content = if at.form == Form::Bytes {
+        // Whole groups of three, so that the pages' base64 can be joined as it is.
+        bytes.truncate((request.max_bytes / 4).max(1) * 3);
+        at.offset += bytes.len() as u64;
+        Content::Bytes(bytes)
+    } else {
+        let mut note = stream.fault.as_ref().map(|fault| format!("{}.", fault.message));
+        let page = pdf.map(|pdf| {
+            let page = pdf.page_at(at.offset);
+            bytes.truncate(pdf.ends[page - 1].saturating_sub(at.offset) as usize);
+            note = pdf.textless.contains(&page).then(|| "No text can be read from this page. It may be a scan.".into());
+            (page, pdf.ends.len())
+        });
+        let (cut, line) = (charset.page(&bytes, request.max_bytes, request.max_lines), at.line);
+        (at.offset, at.line) = (at.offset + cut.consumed as u64, line + cut.line_breaks);
+        let charset = charset.encoding().name();
+        let lossy =
+            || format!("Bytes that are not valid {charset} appear as U+FFFD. store_link gives the exact bytes.");
+        Content::Text { text: cut.text, line, page, note: note.or(cut.lossy.then(lossy)) }
+    };
+    let cursor = (at.offset < seen || stream.fault.is_some()).then(|| at.seal(object, &info.etag));
+    Ok(Page { info, content, cursor })
+}
+
+/// An answer with no further pages. Content that is at fault is described, so that the caller still gets a link.
+fn whole(source: &Source, content: Result<Content>) -> Result<Page> {
+    let content = match content {
+        Err(Error { code: Code::InvalidArgument | Code::EntityTooLarge, message, .. }) => Content::Opaque(message),
+        content => content?,
+    };
+    Ok(Page { info: source.info.clone(), content, cursor: None })
 }
 
 fn check_request(request: &ReadRequest, at: &Cursor) -> Result<()> {
+    if request.page.is_some() && at.form != Form::Pdf {
+        return Err(Error::invalid("`page` is for a PDF that is read as text").with_hint("Use `line` or `cursor`."));
+    }
+    let versions = request.cursor.as_ref().and(request.version.as_ref()).zip(at.version.as_ref());
     let fault = match at.form {
         Form::Bytes if request.line.is_some() => "base64 has no lines",
-        Form::Text(_) if request.raw => "the cursor is from a read as text, not as base64",
-        _ if request.cursor.is_some()
-            && request.version.is_some()
-            && at.version.is_some()
-            && request.version != at.version =>
-        {
-            "the cursor is from another version"
-        }
+        Form::Text(..) | Form::Pdf if request.raw => "the cursor is from a read as text, not as base64",
+        _ if versions.is_some_and(|(asked, begun)| asked != begun) => "the cursor is from another version",
         _ => return Ok(()),
     };
     Err(Error::invalid(fault)
         .with_hint("Pass only `ref` and `cursor` to go on, or leave the cursor out to start again."))
 }
 
-fn is_text(head: &[u8], info: &ObjectInfo) -> bool {
-    // The type vouches for text with stray bytes or control characters, as logs have, but not for a misnamed file.
-    let could_be = || !head.contains(&0) || std::str::from_utf8(head).is_ok();
-    content_type::looks_like_text(head) || (content_type::is_text(&info.content_type) && could_be())
-}
-
-async fn not_text(source: &Source<'_>, head: &[u8]) -> Result<Content> {
-    let Some(format) = picture::format_of(head) else {
-        return Ok(Content::Opaque("it is neither text nor a PNG, JPEG, GIF or WebP image".into()));
-    };
-    if source.info.size > picture::MAX_FILE_BYTES {
-        return Ok(Content::Opaque(format!("images are shown up to {} MiB", picture::MAX_FILE_BYTES >> 20)));
-    }
-    let bytes = source.range(0, u64::MAX).await?.bytes().await?;
-    Ok(picture::for_model(bytes, format).await.map_or_else(|error| Content::Opaque(error.message), Content::Picture))
+async fn not_text(reader: &Reader, kind: Kind, stream: &mut Stream, deadline: Instant) -> Result<Content> {
+    Ok(match kind {
+        Kind::Image => {
+            let (feed, mut bytes) = (Feed::new(stream, IMAGE_LIMIT)?, Vec::new());
+            Content::Picture(reader.inspector.workers.run(&Job::Show, Some(feed), &mut bytes, deadline).await?, bytes)
+        }
+        Kind::Table(_) => Content::Opaque("it is a table, which store_inspect describes and store_query reads".into()),
+        _ => Content::Opaque("it is not text, a PDF, or a PNG, JPEG, GIF or WebP image".into()),
+    })
 }
 
 /// Moves `at` to the start of line `wanted`, or as far towards it as time allows.
-async fn seek(source: &Source<'_>, charset: Charset, at: &mut Cursor, wanted: u64) -> Result<()> {
-    let (began, mut body) = (Instant::now(), source.range(at.offset, u64::MAX).await?);
-    let (mut half_unit, mut line_start) = (Bytes::new(), at.offset);
-    while let Some(mut chunk) = body.next().await.transpose()? {
-        if !half_unit.is_empty() {
-            chunk = [half_unit, chunk].concat().into();
+async fn find_line(stream: &mut Stream, at: &mut Cursor, wanted: u64, deadline: Instant) -> Result<()> {
+    let (source, charset) = (stream.source.clone(), at.form.charset());
+    let shortcuts = &source.reader.inspector.shortcuts;
+    if let Some(Landmark { offset, line }) = shortcuts.before(&source, wanted).filter(|known| known.offset > at.offset)
+    {
+        (at.offset, at.line) = (offset, line);
+    }
+    // The code unit before tells whether a last line break is followed by a line.
+    stream.seek(at.offset.saturating_sub(charset.unit() as u64), deadline).await?;
+    let mut line_is_empty = at.offset == 0 || charset.line_ends(&stream.peek(2).await?).next() == Some(charset.unit());
+    stream.position = at.offset;
+    loop {
+        let chunk = stream.next(charset.unit()).await?;
+        let breaks = charset.count_lines(&chunk);
+        if chunk.is_empty() {
+            let lines = at.line - u64::from(line_is_empty);
+            let message = format!("{} has {lines} lines, so there is no line {wanted}", source.object);
+            let hint = format!("Give a `line` of at most {}.", lines.max(1));
+            return Err(Error::new(Code::InvalidRange, message).with_hint(hint));
         }
-        half_unit = chunk.split_off(chunk.len() - chunk.len() % charset.unit());
-        let breaks = charset.count_lines(&chunk).min(wanted - at.line);
-        at.line += breaks;
-        let reached = at.line == wanted;
-        if breaks > 0 && (reached || at.offset + chunk.len() as u64 == source.info.size) {
-            line_start = at.offset + charset.line_ends(&chunk).nth(breaks as usize - 1).unwrap_or(0) as u64;
-        }
-        at.offset = if reached { line_start } else { at.offset + chunk.len() as u64 };
-        if reached || began.elapsed() > SCAN_TIME {
-            break;
+        let skipped = match wanted - at.line {
+            0 => 0,
+            left if left <= breaks => charset.line_ends(&chunk).nth(left as usize - 1).unwrap_or(0),
+            _ => chunk.len(),
+        };
+        let from = at.offset;
+        (at.offset, at.line) = (from + skipped as u64, wanted.min(at.line + breaks));
+        line_is_empty = charset.ends_line(&chunk);
+        shortcuts.passed(&source, from, Landmark { offset: at.offset, line: at.line });
+        if skipped < chunk.len() || Instant::now() > deadline {
+            return Ok(());
         }
     }
-    if at.offset + half_unit.len() as u64 >= source.info.size {
-        let lines = at.line - u64::from(line_start == source.info.size);
-        return Err(Error::new(
-            Code::InvalidRange,
-            format!("{} has {lines} lines, so there is no line {wanted}", source.object),
-        )
-        .with_hint(format!("Give a `line` of at most {}.", lines.max(1))));
-    }
-    Ok(())
 }

@@ -44,6 +44,12 @@ impl Charset {
         if self == Self::Utf8 { 1 } else { 2 }
     }
 
+    /// How many stored bytes decoded to `utf8`.
+    pub fn stored_length(self, utf8: &[u8]) -> u64 {
+        let units = |byte: &u8| u64::from(byte & 0xC0 != 0x80) + u64::from(*byte >= 0xF0);
+        if self == Self::Utf8 { utf8.len() as u64 } else { 2 * utf8.iter().map(units).sum::<u64>() }
+    }
+
     /// The offset just after each line break in `bytes`, which starts on a code unit.
     pub fn line_ends(self, bytes: &[u8]) -> impl Iterator<Item = usize> {
         memchr::memchr_iter(b'\n', bytes).filter_map(move |at| match self {
@@ -51,6 +57,10 @@ impl Charset {
             Self::Utf16Le => (at % 2 == 0 && bytes.get(at + 1) == Some(&0)).then_some(at + 2),
             Self::Utf16Be => (at % 2 == 1 && bytes[at - 1] == 0).then_some(at + 1),
         })
+    }
+
+    pub fn ends_line(self, bytes: &[u8]) -> bool {
+        self.line_ends(&bytes[bytes.len().saturating_sub(self.unit())..]).next().is_some()
     }
 
     pub fn count_lines(self, bytes: &[u8]) -> u64 {
@@ -100,7 +110,7 @@ impl Charset {
         }
     }
 
-    fn starts_character(self, bytes: &[u8], at: usize) -> bool {
+    pub fn starts_character(self, bytes: &[u8], at: usize) -> bool {
         let is_low_surrogate = |high_byte: usize| bytes.get(high_byte).is_some_and(|byte| byte & 0xFC == 0xDC);
         match self {
             Self::Utf8 => bytes.get(at).is_none_or(|byte| byte & 0xC0 != 0x80),

@@ -12,6 +12,7 @@ mod transport;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use holdall_inspect::{Inspector, Reader};
 use holdall_store::{Caller, Result, Store};
 
 pub use local_files::LocalFiles;
@@ -22,9 +23,16 @@ pub use transport::{HttpEndpoint, serve_stdio};
 pub struct Session {
     pub store: Store,
     pub caller: Caller,
+    pub inspector: Arc<Inspector>,
     pub links: Arc<dyn LinkHost>,
     /// Only a stdio server shares a machine with its caller.
     pub local_files: Option<Arc<LocalFiles>>,
+}
+
+impl Session {
+    fn reader(&self) -> Reader {
+        Reader { inspector: self.inspector.clone(), store: self.store.clone(), caller: self.caller.clone() }
+    }
 }
 
 /// Knows where links will be served.

@@ -19,6 +19,7 @@ pub struct Router {
     store: Store,
     site: Site,
     mcp: HttpEndpoint,
+    inspector: Arc<holdall_inspect::Inspector>,
     s3: S3,
     guard: Guard,
     no_auth: bool,
@@ -27,7 +28,16 @@ pub struct Router {
 impl Router {
     pub fn new(store: Store, settings: &Settings, no_auth: bool) -> Self {
         let (site, guard) = (settings.site.clone(), Guard::new(settings));
-        Self { s3: S3::new(store.clone(), site.clone()), mcp: HttpEndpoint::default(), store, site, guard, no_auth }
+        let inspector = crate::worker::inspector(&settings.data);
+        Self {
+            inspector,
+            s3: S3::new(store.clone(), site.clone()),
+            mcp: HttpEndpoint::default(),
+            store,
+            site,
+            guard,
+            no_auth,
+        }
     }
 
     pub async fn answer(self: Arc<Self>, request: Request) -> Response {
@@ -69,7 +79,8 @@ impl Router {
         };
         let links =
             Arc::new(super::link_base(&self.site, header_text(request.headers(), header::HOST).unwrap_or_default()));
-        let session = Session { store: self.store.clone(), caller, links, local_files: None };
+        let session =
+            Session { store: self.store.clone(), caller, inspector: self.inspector.clone(), links, local_files: None };
         Ok(self.mcp.handle(session, request).await.map(|body| ResponseBody(request_body(body))))
     }
 }

@@ -62,6 +62,8 @@ fn schemas_are_plain_and_annotations_true() {
         ("store_list", [true, false, true]),
         ("store_inspect", [true, false, true]),
         ("store_read", [true, false, true]),
+        ("store_search", [true, false, true]),
+        ("store_query", [false, true, false]),
         ("store_write", [false, true, false]),
         ("store_copy", [false, true, false]),
         ("store_delete", [false, true, true]),

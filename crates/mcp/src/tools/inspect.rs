@@ -1,20 +1,26 @@
 use holdall_store::{Code, ObjectRef, Pairs, Result, VersionEntry, Versioning};
 use serde_json::{Value, json};
 
-use super::{Effect, REF, Tool};
+use super::{Effect, REF, Tool, layout};
 use crate::Session;
-use crate::answer::{Answer, clip};
+use crate::answer::{Answer, DEFAULT_BYTES, clip, json_length};
 use crate::arguments::{Arguments, Kind, optional};
 
 pub const TOOL: Tool = Tool {
     name: "store_inspect",
     title: "Inspect an object",
-    description: "Describes an object without returning its content: size, type, etag, expiry, metadata, and the \
-        versions that can still be read or restored, newest first. For a deleted object the error lists those versions.",
+    description: "Describes an object and the shape of its content: lines, an image's size, a PDF's pages, the \
+        structure of JSON, or a table's columns, types, row count and first rows. Also its size, type, etag, expiry, \
+        metadata, and the versions that can be read or restored, newest first. For a deleted object the error lists those.",
     parameters: &[
         REF,
         optional("version", Kind::Name, "Describe this version instead of the current one."),
         optional("cursor", Kind::Name, "From the previous answer, for older versions."),
+        layout::SHEET,
+        layout::HEADER,
+        layout::DELIMITER,
+        layout::DECIMAL,
+        layout::CHARSET,
     ],
     effect: Effect::Reads,
     run: |session, arguments| Box::pin(inspect(session, arguments)),
@@ -24,16 +30,28 @@ const VERSIONS_SHOWN: usize = 20;
 
 async fn inspect(session: &Session, mut arguments: Arguments) -> Result<Answer> {
     let object = session.store.resolve(&arguments.given("ref")).await?;
-    let found = session.store.head(&session.caller, &object, arguments.text("version").as_deref()).await;
+    let (version, layout) = (arguments.text("version"), layout::of(&mut arguments)?);
+    let found = session.store.head(&session.caller, &object, version.as_deref()).await;
     let cursor = arguments.text("cursor");
     let (answer, (versions, cursor)) = match found {
         Ok(info) => {
-            let answer = Answer::about(&object, &info)
+            let (metadata, tags) = (shown(&info.attributes.metadata), shown(&info.attributes.tags));
+            let wants_shape = cursor.is_none();
+            let history = versions(session, &object, cursor).await?;
+            let others =
+                json!([object.to_string(), metadata, tags, history.0.iter().map(describe).collect::<Vec<_>>()]);
+            let mut answer = Answer::about(&object, &info)
                 .field("expires_at", info.expires.map(|time| time.to_string()))
                 .field("modified", info.modified.to_string())
-                .optional("metadata", shown(&info.attributes.metadata))
-                .optional("tags", shown(&info.attributes.tags));
-            (answer, versions(session, &object, cursor).await?)
+                .optional("metadata", metadata)
+                .optional("tags", tags);
+            if wants_shape {
+                let room = DEFAULT_BYTES.saturating_sub(json_length(&others));
+                for (name, value) in session.reader().shape(&object, version, layout, room).await {
+                    answer = answer.field(&name, value);
+                }
+            }
+            (answer, history)
         }
         Err(error) if error.code == Code::NoSuchKey => {
             let history = versions(session, &object, cursor).await?;

@@ -1,12 +1,16 @@
 //! The native tools. Each file declares one, with its description, and carries it out.
 
+mod budget;
 mod copy;
 mod delete;
 mod inspect;
+mod layout;
 mod link;
 mod list;
 mod mode;
+mod query;
 mod read;
+mod search;
 mod write;
 
 use futures_util::future::BoxFuture;
@@ -19,8 +23,17 @@ use crate::answer::Answer;
 use crate::arguments::{self, Arguments, Kind, Parameter, required};
 
 /// The order is stable, for clients' caches, and starts with a harmless tool.
-const TOOLS: [&Tool; 7] =
-    [&list::TOOL, &inspect::TOOL, &read::TOOL, &write::TOOL, &copy::TOOL, &delete::TOOL, &link::TOOL];
+const TOOLS: [&Tool; 9] = [
+    &list::TOOL,
+    &inspect::TOOL,
+    &read::TOOL,
+    &search::TOOL,
+    &query::TOOL,
+    &write::TOOL,
+    &copy::TOOL,
+    &delete::TOOL,
+    &link::TOOL,
+];
 
 const REF: Parameter = required("ref", Kind::Name, "The object, as bucket/key, such as files/report.csv.");
 
@@ -40,6 +53,8 @@ enum Effect {
     Shares,
     /// May replace an object, and appends again when repeated.
     Writes,
+    /// Writes only when asked to, so it is of use to those who cannot.
+    MayWrite,
     Deletes,
 }
 
@@ -48,8 +63,9 @@ pub fn named(name: &str) -> Option<&'static Tool> {
 }
 
 pub fn offered_to(session: &Session) -> Vec<rmcp::model::Tool> {
-    let usable =
-        |tool: &&Tool| matches!(tool.effect, Effect::Reads | Effect::Shares) || session.caller.may_write_somewhere();
+    let usable = |tool: &&Tool| {
+        matches!(tool.effect, Effect::Reads | Effect::Shares | Effect::MayWrite) || session.caller.may_write_somewhere()
+    };
     TOOLS.into_iter().filter(usable).map(|tool| tool.describe(session)).collect()
 }
 
@@ -64,10 +80,15 @@ impl Tool {
         if let Some(files) = session.local_files.as_ref().filter(|_| self.name == copy::TOOL.name) {
             description += &format!(" Either side may be a file:// path under {}.", files.directories());
         }
+        let effect = match self.effect {
+            Effect::MayWrite if session.caller.may_write_somewhere() => Effect::Writes,
+            Effect::MayWrite => Effect::Reads,
+            effect => effect,
+        };
         let annotations = ToolAnnotations::with_title(self.title)
-            .read_only(self.effect == Effect::Reads)
-            .destructive(matches!(self.effect, Effect::Writes | Effect::Deletes))
-            .idempotent(self.effect != Effect::Writes)
+            .read_only(effect == Effect::Reads)
+            .destructive(matches!(effect, Effect::Writes | Effect::Deletes))
+            .idempotent(effect != Effect::Writes)
             .open_world(false);
         rmcp::model::Tool::new(self.name, description, arguments::schema(self.parameters))
             .with_title(self.title)

@@ -10,14 +10,16 @@ use crate::{Session, base64};
 pub const TOOL: Tool = Tool {
     name: "store_read",
     title: "Read an object",
-    description: "Reads one page of an object's text, exactly as stored, followed by a JSON object. While that has a \
-        cursor there is more: call again with it. An image comes back as an image; other binary data as a description \
-        and a link. Read only what you need to know: to hand an object on, pass its reference or use store_link.",
+    description: "Reads one page of an object's text, exactly as stored but through gzip and zstd, followed by a JSON \
+        object. While that has a cursor there is more: call again with it. A PDF comes back as text by page, \
+        an image as an image, and other binary data as a description and a link. Read only what you need to know: \
+        to hand an object on, pass its reference or use store_link.",
     parameters: &[
         REF,
         optional("cursor", Kind::Name, "From the previous answer. It goes on in the same version."),
         optional("line", Kind::Count(1), "The first line to read, from 1."),
         optional("lines", Kind::Count(1), "How many lines to read at most."),
+        optional("page", Kind::Count(1), "The page of a PDF to read, from 1."),
         optional("max_bytes", Kind::Count(1), "The size of the page: 9000 by default, and at most 39000."),
         optional("version", Kind::Name, "An earlier version, from store_inspect."),
         optional("encoding", Kind::Choice(&["utf-8", "base64"]), "base64 gives the stored bytes. Prefer store_link."),
@@ -38,6 +40,7 @@ async fn read(session: &Session, mut arguments: Arguments) -> Result<Answer> {
         version: arguments.text("version"),
         cursor: arguments.text("cursor"),
         line: arguments.count("line"),
+        page: arguments.count("page"),
         max_lines: lines.unwrap_or(if bytes.is_some_and(|bytes| bytes > DEFAULT_BYTES) {
             usize::MAX
         } else {
@@ -49,22 +52,22 @@ async fn read(session: &Session, mut arguments: Arguments) -> Result<Answer> {
     if request.raw && (lines.is_some() || request.line.is_some()) {
         return Err(Error::invalid("base64 has no lines").with_hint("Leave out `line` and `lines`, or `encoding`."));
     }
-    let Page { info, content, cursor } =
-        holdall_inspect::read(&session.store, &session.caller, &object, &request).await?;
+    let Page { info, content, cursor } = session.reader().read(&object, &request).await?;
     let answer = Answer::about(&object, &info);
     let answer = match content {
-        Content::Text { text, line, charset, lossy } => {
-            let note =
-                format!("Bytes that are not valid {charset} appear as U+FFFD. store_link gives the exact bytes.");
-            answer.content(ContentBlock::text(text)).field("line", line).optional("note", lossy.then_some(note))
-        }
+        Content::Text { text, line, page, note } => answer
+            .content(ContentBlock::text(text))
+            .field("line", line)
+            .optional("page", page.map(|(page, _)| page))
+            .optional("pages", page.map(|(_, pages)| pages))
+            .optional("note", note),
         Content::StillSeeking { line } => answer.content(ContentBlock::text("")).field(
             "note",
             format!("The search for the line has reached line {line}. Call again with the cursor and `line`."),
         ),
         Content::Bytes(bytes) => answer.content(ContentBlock::text(base64::encode(&bytes))).field("encoding", "base64"),
-        Content::Picture(picture) => answer
-            .content(ContentBlock::image(base64::encode(&picture.bytes), picture.content_type))
+        Content::Picture(picture, bytes) => answer
+            .content(ContentBlock::image(base64::encode(&bytes), picture.content_type))
             .field("width", picture.width)
             .field("height", picture.height)
             .optional(

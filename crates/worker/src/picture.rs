@@ -1,15 +1,11 @@
 //! Images as MCP clients accept them. One that a client rejects can end a whole conversation.
 
-use std::io::Cursor;
+use std::io::{Cursor, Write};
 
-use bytes::Bytes;
-use holdall_store::{Error, Result};
 use image::codecs::jpeg::JpegEncoder;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult, Limits, Rgb, RgbImage};
-use tokio::sync::Semaphore;
 
-/// The largest file that is worth decoding.
-pub const MAX_FILE_BYTES: u64 = 64 << 20;
+use crate::{Fault, Picture, Result};
 
 const MAX_DECODED_BYTES: u64 = 400 << 20;
 
@@ -17,31 +13,41 @@ const MAX_DECODED_BYTES: u64 = 400 << 20;
 const MAX_SIDE: u32 = 2000;
 const MAX_SENT_BYTES: usize = 700_000;
 
-/// Bounds the memory of all decoding together.
-static DECODERS: Semaphore = Semaphore::const_new(2);
-
-pub struct Picture {
-    pub bytes: Bytes,
-    pub content_type: &'static str,
-    /// Of the original.
-    pub width: u32,
-    pub height: u32,
-    /// The size of `bytes` in pixels, if they are not the original.
-    pub scaled_to: Option<(u32, u32)>,
+pub fn measure(bytes: &[u8]) -> Result<(u32, u32)> {
+    ImageReader::new(Cursor::new(bytes)).with_guessed_format()?.into_dimensions().map_err(undecodable)
 }
 
-/// The format, by the bytes, if it is one that clients show.
-pub fn format_of(head: &[u8]) -> Option<ImageFormat> {
-    image::guess_format(head).ok().filter(ImageFormat::reading_enabled)
+pub fn show(bytes: Vec<u8>, output: &mut impl Write) -> Result<Picture> {
+    let format = image::guess_format(&bytes).map_err(undecodable)?;
+    if format == ImageFormat::Jpeg && !jpeg_is_whole(&bytes) {
+        return Err(undecodable("it is cut short"));
+    }
+    let (picture, bytes) = fit(bytes, format).map_err(undecodable)?;
+    output.write_all(&bytes)?;
+    Ok(picture)
 }
 
-pub async fn for_model(bytes: Bytes, format: ImageFormat) -> Result<Picture> {
-    let permit = DECODERS.acquire().await.map_err(Error::internal)?;
-    let fitted = tokio::task::spawn_blocking(move || (fit(bytes, format), permit).0).await?;
-    fitted.map_err(|error| Error::invalid(format!("the image does not decode: {error}")))
+fn undecodable(cause: impl std::fmt::Display) -> Fault {
+    Fault::new(format!("the image does not decode: {cause}"), "Store a whole copy of it.")
 }
 
-fn fit(bytes: Bytes, format: ImageFormat) -> ImageResult<Picture> {
+/// Whether the markers lead to the end of the image. The decoder paints what is missing grey and reports nothing.
+fn jpeg_is_whole(mut rest: &[u8]) -> bool {
+    while let Some(at) = memchr::memchr(0xFF, rest) {
+        let skipped = match rest[at + 1..] {
+            [0xD9, ..] => return true,
+            // Padding, an escaped byte, or a marker with no segment.
+            [0xFF | 0x00 | 0x01 | 0xD0..=0xD8, ..] => 1,
+            // A segment is skipped whole, since it may hold a thumbnail with an end of its own.
+            [_, high, low, ..] => 2 + usize::from(u16::from_be_bytes([high, low])),
+            _ => return false,
+        };
+        rest = rest.get(at + skipped..).unwrap_or_default();
+    }
+    false
+}
+
+fn fit(bytes: Vec<u8>, format: ImageFormat) -> ImageResult<(Picture, Vec<u8>)> {
     let mut limits = Limits::default();
     limits.max_alloc = Some(MAX_DECODED_BYTES);
     let mut reader = ImageReader::with_format(Cursor::new(&bytes), format);
@@ -52,8 +58,14 @@ fn fit(bytes: Bytes, format: ImageFormat) -> ImageResult<Picture> {
     // Even one that is small enough is decoded, to be sure that it is whole.
     let mut image = DynamicImage::from_decoder(decoder)?;
     let (width, height) = (image.width(), image.height());
+    let picture = |format: ImageFormat, scaled_to| Picture {
+        content_type: format.to_mime_type().into(),
+        width,
+        height,
+        scaled_to,
+    };
     if width.max(height) <= MAX_SIDE && bytes.len() <= MAX_SENT_BYTES {
-        return Ok(Picture { bytes, content_type: format.to_mime_type(), width, height, scaled_to: None });
+        return Ok((picture(format, None), bytes));
     }
     let mut side = width.max(height).min(MAX_SIDE);
     loop {
@@ -65,7 +77,7 @@ fn fit(bytes: Bytes, format: ImageFormat) -> ImageResult<Picture> {
         upright.apply_orientation(orientation);
         if let Some((bytes, format)) = encode(&upright, format)? {
             let scaled_to = Some((upright.width(), upright.height()));
-            return Ok(Picture { bytes: bytes.into(), content_type: format.to_mime_type(), width, height, scaled_to });
+            return Ok((picture(format, scaled_to), bytes));
         }
         side = side * 3 / 4;
     }

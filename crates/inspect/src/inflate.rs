@@ -1,0 +1,78 @@
+//! gzip and zstd. The decoders are fed and hold no reader, so one can wait between calls with no connection open.
+
+use std::io;
+
+use bytes::{Buf, Bytes};
+use flate2::{Decompress, FlushDecompress, Status};
+use zstd::stream::raw::{Decoder, Operation, OutBuffer};
+
+const CHUNK_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Codec {
+    Gzip,
+    Zstd,
+}
+
+impl Codec {
+    pub fn of(head: &[u8]) -> Option<Self> {
+        match head {
+            [0x1F, 0x8B, ..] => Some(Self::Gzip),
+            // Parallel compressors begin with a skippable frame.
+            [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+}
+
+enum State {
+    Gzip(Decompress),
+    Zstd(Decoder<'static>),
+}
+
+pub struct Inflater {
+    state: State,
+    /// Whether the input may end here. Logs that were appended to have many members.
+    pub between_members: bool,
+}
+
+impl Inflater {
+    pub fn new(codec: Codec) -> io::Result<Self> {
+        let state = match codec {
+            Codec::Gzip => State::Gzip(Decompress::new_gzip(15)),
+            Codec::Zstd => State::Zstd(Decoder::new()?),
+        };
+        Ok(Self { state, between_members: false })
+    }
+
+    /// Takes from `input` what makes up to a chunk. Nothing comes out only if more must go in.
+    pub fn inflate(&mut self, input: &mut Bytes) -> io::Result<Bytes> {
+        let mut output = Vec::with_capacity(CHUNK_BYTES);
+        while output.is_empty() && !(self.between_members && input.is_empty()) {
+            let taken = match &mut self.state {
+                // Tapes and block devices pad with zeros.
+                State::Gzip(_) if self.between_members && input[0] == 0 => 1,
+                State::Gzip(decoder) => {
+                    if self.between_members {
+                        *decoder = Decompress::new_gzip(15);
+                    }
+                    let before = decoder.total_in();
+                    let status = decoder.decompress_vec(input, &mut output, FlushDecompress::None)?;
+                    self.between_members = status == Status::StreamEnd;
+                    (decoder.total_in() - before) as usize
+                }
+                State::Zstd(decoder) => {
+                    let mut source = zstd::stream::raw::InBuffer::around(input);
+                    self.between_members = decoder.run(&mut source, &mut OutBuffer::around(&mut output))? == 0;
+                    source.pos()
+                }
+            };
+            input.advance(taken);
+            if taken == 0 || input.is_empty() {
+                break;
+            }
+        }
+        output.shrink_to_fit();
+        Ok(output.into())
+    }
+}

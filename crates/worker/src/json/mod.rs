@@ -1,0 +1,11 @@
+//! JSON and JSON Lines.
+
+mod jq;
+mod records;
+mod shape;
+mod value;
+
+pub use jq::run as jq;
+pub use records::Records;
+pub use shape::shape;
+pub use value::{Keys, cell};

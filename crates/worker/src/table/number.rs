@@ -1,0 +1,51 @@
+//! Numbers as people write them.
+
+use super::Cell;
+
+/// The number that `text` is with this decimal mark. Codes such as `007` and `+4930123` are not numbers, nor is a whole
+/// number that 64 bits cannot hold.
+pub fn parse(text: &str, decimal_comma: bool) -> Option<Cell<'static>> {
+    let text = text.trim();
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let (mark, grouping) = if decimal_comma { (',', '.') } else { ('.', ',') };
+    match unsigned.as_bytes() {
+        [b'0', b'0'..=b'9', ..] => return None,
+        [b'0'..=b'9', ..] | [b'.' | b',', b'0'..=b'9', ..] => {}
+        _ => return None,
+    }
+    if unsigned.bytes().all(|byte| byte.is_ascii_digit()) {
+        return text.parse().ok().map(Cell::Int);
+    }
+    let real = |text: &str| text.parse().ok().filter(|value: &f64| value.is_finite()).map(Cell::Real);
+    if !decimal_comma && let Some(number) = real(text) {
+        return Some(number);
+    }
+    let (whole, fraction) = text.split_once(mark).map_or((text, None), |(whole, fraction)| (whole, Some(fraction)));
+    let mut groups = whole.trim_start_matches('-').split([grouping, '\'', '’', '\u{A0}', '\u{202F}']);
+    let digits = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
+    let first = groups.next().filter(|first| digits(first))?;
+    let may_group = (1..=3).contains(&first.len()) && first != "0";
+    if !groups.all(|group| may_group && group.len() == 3 && digits(group)) {
+        return None;
+    }
+    let whole: String = whole.chars().filter(|c| c.is_ascii_digit() || *c == '-').collect();
+    match fraction {
+        Some(fraction) => real(&format!("{whole}.{fraction}")),
+        None => whole.parse().ok().map(Cell::Int),
+    }
+}
+
+/// Whether a person would take it for a quantity, as with `$1,200`, `(3.50)` or `12 %`.
+pub fn resembles(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_digit() || c.is_whitespace() || "+-−.,'()%$€£¥₹".contains(c))
+        && text.contains(|c: char| c.is_ascii_digit())
+        && !text.trim().trim_matches('-').contains('-')
+}
+
+/// Whether it starts as `1/2/2024` or `01.02.24` do.
+pub fn resembles_local_date(text: &str) -> bool {
+    let date = text.split(' ').next().unwrap_or_default();
+    let length = |part: &str| if part.bytes().all(|byte| byte.is_ascii_digit()) { part.len() } else { 0 };
+    let mut parts = date.split(['/', '.', '-']).map(length);
+    matches!([(); 4].map(|()| parts.next()), [Some(1 | 2), Some(1 | 2), Some(2 | 4), None])
+}
