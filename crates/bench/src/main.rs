@@ -4,6 +4,7 @@
 //! needs Linux.
 
 mod http;
+mod inspect;
 mod library;
 mod links;
 mod mcp;
@@ -19,11 +20,13 @@ use tempfile::TempDir;
 
 type Section = for<'a> fn(&'a Bench) -> LocalBoxFuture<'a, Result<()>>;
 
-const SECTIONS: [(&str, Section); 4] = [
+const SECTIONS: [(&str, Section); 6] = [
     ("library", |bench| Box::pin(library::run(bench))),
     ("stdio", |bench| Box::pin(mcp::over_stdio(bench))),
     ("mcp", |bench| Box::pin(mcp::over_http(bench))),
     ("links", |bench| Box::pin(links::run(bench))),
+    ("search", |bench| Box::pin(inspect::search(bench))),
+    ("query", |bench| Box::pin(inspect::query(bench))),
 ];
 
 pub struct Bench {

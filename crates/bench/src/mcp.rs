@@ -40,15 +40,15 @@ impl Client for Connection {
     }
 }
 
-struct StdioClient {
-    process: Process,
+pub struct StdioClient {
+    pub process: Process,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
 }
 
 impl StdioClient {
     /// Starts a server, and returns the milliseconds until its first reply.
-    async fn start(bench: &Bench, data: &Path) -> Result<(Self, f64)> {
+    pub async fn start(bench: &Bench, data: &Path) -> Result<(Self, f64)> {
         let began = Instant::now();
         let mut process =
             Process::start(process::holdall(bench, "stdio", data).stdin(Stdio::piped()).stdout(Stdio::piped()))?;

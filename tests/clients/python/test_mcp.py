@@ -42,7 +42,7 @@ async def write_picture(agent: Agent) -> None:
 async def test_the_tools_are_offered_with_annotations(agent: Agent) -> None:
     tools = (await agent.client.list_tools()).tools
     read_only = {tool.name: tool.annotations.read_only_hint for tool in tools if tool.annotations}
-    assert all(read_only[name] for name in ["store_list", "store_inspect", "store_read"])
+    assert all(read_only[name] for name in ["store_list", "store_inspect", "store_read", "store_search"])
     assert not any(read_only[name] for name in ["store_write", "store_copy", "store_delete", "store_link"])
 
 

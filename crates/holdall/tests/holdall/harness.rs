@@ -143,10 +143,14 @@ pub trait Mcp {
     }
 
     /// Every page of a read.
-    fn pages(&mut self, mut arguments: Value) -> Vec<ToolResult> {
+    fn pages(&mut self, arguments: Value) -> Vec<ToolResult> {
+        self.pages_of("store_read", arguments)
+    }
+
+    fn pages_of(&mut self, tool: &str, mut arguments: Value) -> Vec<ToolResult> {
         let mut pages = Vec::new();
         loop {
-            let page = self.call("store_read", arguments.clone());
+            let page = self.call(tool, arguments.clone());
             let fields = page.fields();
             assert_eq!(fields["complete"], fields["cursor"].is_null(), "{fields}");
             pages.push(page);

@@ -4,6 +4,7 @@ use image::{DynamicImage, ImageFormat, RgbImage};
 use serde_json::json;
 
 use crate::harness::*;
+use crate::samples::{gzip, packings, pdf};
 
 #[test]
 fn pages_are_bounded_and_rejoin_exactly() {
@@ -127,6 +128,11 @@ fn only_images_that_clients_accept_go_out_as_images() {
     assert_says(&client.read("logo.svg"), "<svg");
     client.write("cut.png", &picture(50, 50, ImageFormat::Png)[..500]);
     assert_says(&client.read("cut.png"), "does not decode");
+    let photo = picture(200, 200, ImageFormat::Jpeg);
+    client.write("cut.jpg", &photo[..photo.len() * 9 / 10]);
+    assert_says(&client.read("cut.jpg"), "cut short");
+    let shape = client.ok("store_inspect", json!({"ref": "misnamed.png"}));
+    assert_eq!((&shape["width"], &shape["height"]), (&json!(40), &json!(30)));
 }
 
 #[test]
@@ -139,4 +145,51 @@ fn other_bytes_get_a_link_and_base64_only_on_request() {
     assert!(get(text(&described.fields()["url"])).body == bytes);
     let pages = client.pages(json!({"ref": "blob", "encoding": "base64"}));
     assert!(decode(&pages.iter().map(ToolResult::text).collect::<String>()) == bytes);
+}
+
+#[test]
+fn compressed_text_reads_as_plain_text_does() {
+    let home = Home::new();
+    let mut client = home.stdio(&[]);
+    let log: String = (1..=120_000).map(|n| format!("é {n} was answered\n")).collect();
+    for (name, bytes) in packings(&log) {
+        client.write(name, bytes);
+        let pages = client.pages(json!({"ref": name, "max_bytes": 39_000}));
+        assert!(pages.iter().map(ToolResult::text).collect::<String>() == log, "{name}");
+        // Another process has no decoder waiting at the cursor.
+        let arguments = json!({"ref": name, "max_bytes": 39_000, "cursor": pages[50].fields()["cursor"]});
+        assert_eq!(home.stdio(&[]).call("store_read", arguments).text(), pages[51].text());
+        assert_eq!(client.ok("store_inspect", json!({"ref": name}))["lines"], 120_000);
+        for line in [119_999, 2, 70_000, 120_000] {
+            let page = client.call("store_read", json!({"ref": name, "line": line, "lines": 1}));
+            assert_eq!(page.text(), format!("é {line} was answered\n"), "{name}");
+        }
+        let said = client.refused("store_read", json!({"ref": name, "line": 120_001}), "InvalidRange");
+        assert_says(&said, "has 120000 lines");
+    }
+    let whole = gzip("one\ntwo\n");
+    client.write("cut.gz", &whole[..whole.len() - 4]);
+    let page = client.call("store_read", json!({"ref": "cut.gz"}));
+    assert_eq!((page.text(), &page.fields()["complete"]), ("one\ntwo\n", &json!(false)));
+    client.refused("store_read", json!({"ref": "cut.gz", "cursor": page.fields()["cursor"]}), "IncompleteBody");
+}
+
+#[test]
+fn a_pdf_reads_by_page() {
+    let home = Home::new();
+    let mut client = home.stdio(&[]);
+    client.write("a.pdf", pdf(&["First page", "", "Total due"]));
+    let pages = client.pages(json!({"ref": "a.pdf"}));
+    assert_eq!(pages.iter().map(ToolResult::text).collect::<Vec<_>>(), ["First page\n", "\n", "Total due\n"]);
+    assert_says(text(&pages[1].fields()["note"]), "scan");
+    assert_eq!(client.call("store_read", json!({"ref": "a.pdf", "page": 3})).text(), "Total due\n");
+    client.refused("store_read", json!({"ref": "a.pdf", "page": 4}), "InvalidRange");
+    assert_eq!(client.ok("store_inspect", json!({"ref": "a.pdf"}))["pages"], 3);
+    assert_eq!(
+        client.call("store_search", json!({"ref": "a.pdf", "pattern": "due"})).text(),
+        "files/a.pdf\n3:Total due\n"
+    );
+    assert_eq!(client.ok("store_read", json!({"ref": "a.pdf", "line": 3}))["page"], 3);
+    client.write("broken.pdf", "%PDF-1.4\nnothing");
+    assert_says(&client.read("broken.pdf"), "does not open");
 }
