@@ -88,7 +88,8 @@ impl Stream {
     /// Compressed content has to be inflated up to `offset`, from the top unless an earlier call left off before it.
     pub async fn seek(&mut self, offset: u64, deadline: Instant) -> Result<()> {
         self.position = offset;
-        if (self.progress.start..=self.progress.end).contains(&offset) {
+        // A few bytes ahead are not worth another request.
+        if (self.progress.start..=self.progress.end + 4).contains(&offset) {
             return Ok(());
         }
         if self.codec.is_none() {

@@ -20,7 +20,8 @@ pytestmark = pytest.mark.anyio
 
 COLUMNS = ["id", "zip", "city", "placed", "quantity", "price"]
 TOTALS = """SELECT city, count(*) AS orders, count(price) AS priced, sum(quantity) AS items, max(id) AS last,
-    round(sum(price), 2) AS total, min(zip) AS zip, CAST(min(placed) AS TEXT) AS since FROM t GROUP BY city ORDER BY city"""
+    round(sum(price), 2) AS total, min(zip) AS zip, CAST(min(placed) AS TEXT) AS since
+    FROM t GROUP BY city ORDER BY city"""
 
 
 @pytest.fixture
@@ -92,6 +93,8 @@ async def test_filters_agree_with_jq(agent: Agent, folder: Folder) -> None:
         '.packages | with_entries(select(.key | test("eslint"))) | map_values(.version)',
         '.packages[] | [.version, .dev, .funding.url?] | @csv, @tsv, join("/")',
         '[.packages[].version // empty | split(".")[0] | tonumber] | unique',
+        "[range(9)] | del(.[0, 1, -1], .[3:5])",
+        'del(.packages[].version, .absent.key) | setpath(["new", "key"]; 1) | .new, .packages[""], keys_unsorted',
         "[paths] | length",
         '[.packages[] | select(.license | IN("MIT", "ISC"))] | INDEX(.license) | keys',
         "reduce (.packages[].license // empty) as $name ({}; .[$name] += 1)",

@@ -91,7 +91,14 @@ pub fn run(
         }
         Some(format) => save_table(&held, format, output)?,
     };
-    Ok(results.finish(note.into_iter().collect()))
+    Ok(results.finish(note.into_iter().chain(ascii_note(code)).collect()))
+}
+
+/// jaq's regular expressions know only ASCII's letters, where jq's know Unicode's.
+fn ascii_note(code: &str) -> Option<String> {
+    let has_any = |parts: &[&str]| parts.iter().any(|part| code.contains(part));
+    let affected = has_any(&[r"\\w", r"\\W", r"\\b"]) || (!code.is_ascii() && has_any(&["i\")", "(?i"]));
+    affected.then(|| r"In patterns, \w, \b and ignoring case cover only ASCII letters.".into())
 }
 
 fn failed(cause: &str, line: u64) -> Fault {

@@ -18,3 +18,25 @@ def @csv: as_cells("\"" + replace_text("\""; "\"\"") + "\"") | join(",");
 def @tsv:
   as_cells(replace_text("\\"; "\\\\") | replace_text("\t"; "\\t") | replace_text("\n"; "\\n") | replace_text("\r"; "\\r"))
   | join("\t");
+
+def setpath($path; $value):
+  if $path == [] then $value
+  else (if . != null then . elif $path[0] | isstring then {} else [] end) | .[$path[0]] |= setpath($path[1:]; $value)
+  end;
+
+# jaq deletes one path after another, so that later indices shift, and it reorders the keys that stay.
+def without($keys):
+  if isarray then
+    [range(length)] as $all | INDEX($all[$keys[]] | if isarray then .[] else . end; .) as $gone
+    | [.[$all[] | select(tostring | in($gone) | not)]]
+  else INDEX($keys[]; .) as $gone | with_entries(select(.key | in($gone) | not))
+  end;
+def delpaths($paths):
+  if $paths == [] or . == null then .
+  elif any($paths[]; . == []) then null
+  else
+    reduce ($paths | map(select(length > 1)) | group_by(.[0])[]) as $group (.;
+      if .[$group[0][0]] == null then . else .[$group[0][0]] |= delpaths($group | map(.[1:])) end)
+    | without([$paths[] | select(length == 1) | .[0]])
+  end;
+def del(f): delpaths([path(f)]);

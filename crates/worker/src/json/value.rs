@@ -6,7 +6,7 @@ use jaq_json::{Map, Num, Val};
 
 use crate::table::{Cell, MAX_EXACT};
 
-/// Compact JSON, with numbers as jq prints them. jaq's own text has `2.0` and `NaN`.
+/// Compact JSON, with numbers as jq prints them. jaq's own text has `2.0` and `NaN`. What is not finite is null.
 pub fn to_json(value: &Val) -> String {
     let mut text = String::new();
     write(value, &mut text);
@@ -18,7 +18,7 @@ fn write(value: &Val, text: &mut String) {
         Val::Num(Num::Float(number)) if number.fract() == 0.0 && number.abs() <= MAX_EXACT as f64 => {
             *text += &(*number as i64).to_string();
         }
-        Val::Num(Num::Float(number)) => *text += &Cell::Real(number.clamp(f64::MIN, f64::MAX)).json(),
+        Val::Num(Num::Float(number)) => *text += &Cell::Real(*number).json(),
         Val::TStr(_) | Val::BStr(_) => *text += &cell(value).json(),
         Val::Arr(items) => {
             text.push('[');

@@ -110,8 +110,23 @@ impl Column {
         }
     }
 
-    /// `point_is_usual` holds unless the file has the semicolons of countries that write a decimal comma.
-    pub fn verdict(&self, place: &str, decimal_comma: Option<bool>, point_is_usual: bool) -> Verdict {
+    /// Whether the decimal mark is a comma, if these values can be read in only one way.
+    pub fn evident_mark(&self) -> Option<bool> {
+        match self.attempts.each_ref().map(|attempt| attempt.misfit.is_none().then_some(attempt.real)) {
+            [Some(true), None] => Some(false),
+            [None, Some(true)] => Some(true),
+            _ => None,
+        }
+    }
+
+    /// `evident` is the mark of the table's other columns. `point_is_usual` holds unless the file has the semicolons of countries that write a decimal comma.
+    pub fn verdict(
+        &self,
+        place: &str,
+        decimal_comma: Option<bool>,
+        evident: Option<bool>,
+        point_is_usual: bool,
+    ) -> Verdict {
         let quote = |example: &Example| {
             example.as_ref().map_or_else(String::new, |(at, text)| format!("{place} {at} has {text:?}"))
         };
@@ -119,7 +134,8 @@ impl Column {
         let as_text = "It compares and sorts as text, and sum and avg read only each value's leading digits, so clean \
             it with replace, nullif and CAST first.";
         if self.local_dates * 2 > self.values && self.numbers == 0 {
-            let note = "holds dates whose order of day and month is not stated. They compare and sort as text.";
+            let note = "holds dates that are not YYYY-MM-DD. They compare as text, date functions give NULL for them, \
+                and the order of day and month is not guessed.";
             return plain(Type::Text, Some(note.into()));
         }
         if self.untyped == 0 {
@@ -141,6 +157,12 @@ impl Column {
         }
         let comma = match (decimal_comma, self.attempts.each_ref().map(|attempt| attempt.misfit.is_none())) {
             (Some(comma), _) => comma,
+            (None, [true, true])
+                if self.disputed.is_some()
+                    && let Some(comma) = evident =>
+            {
+                comma
+            }
             (None, [true, true]) if self.disputed.is_some() && (self.has_comma || !point_is_usual) => {
                 let note =
                     "which may be thousands or decimals. Pass `decimal` as point or comma to read it as numbers.";
@@ -153,6 +175,11 @@ impl Column {
             (None, [false, false]) => self.attempts[1].misfit > self.attempts[0].misfit,
         };
         match &self.attempts[usize::from(comma)] {
+            Attempt { misfit: misfit @ Some((_, code)), .. }
+                if code.starts_with('0') && code.parse::<u64>().is_ok() =>
+            {
+                plain(Type::Text, Some(format!("is text, to keep its leading zeros: {}.", quote(misfit))))
+            }
             Attempt { misfit: misfit @ Some(_), .. } => {
                 let note = format!("is text, because {}. {as_text}", quote(misfit));
                 plain(Type::Text, (self.quantities * 3 >= self.values).then_some(note))

@@ -35,6 +35,7 @@ pub fn scan(input: impl Read, reading: &Reading, visit: &mut Visitor) -> Result<
     let lines = LineBreaks { input: sample.chain(input).chain(END.as_bytes()), after_return: false };
     let mut records = reader(lines, delimiter);
     let (mut record, mut spare, mut swallowed) = (csv::StringRecord::new(), Vec::new(), None);
+    let mut padded = None;
     loop {
         let before = records.position().line();
         let read = records.read_record(&mut record);
@@ -58,9 +59,13 @@ pub fn scan(input: impl Read, reading: &Reading, visit: &mut Visitor) -> Result<
             swallowed =
                 swallowed.or(record.iter().any(|field| field.contains('\n') && holds_row(field)).then_some(line));
         }
+        // A space after every delimiter of the first row is layout, not content.
+        if padded.is_none() && record.len() > 1 {
+            padded = Some(record.iter().skip(1).all(|field| field.starts_with(' ')));
+        }
+        let fields = record.iter().map(|field| if padded == Some(true) { field.trim_start() } else { field });
         let mut cells = recycle(spare);
-        cells
-            .extend(record.iter().map(|field| if field.is_empty() { Cell::Null } else { Cell::Untyped(field.into()) }));
+        cells.extend(fields.map(|field| if field.is_empty() { Cell::Null } else { Cell::Untyped(field.into()) }));
         if grid.add(line, &cells)?.is_break() {
             break;
         }

@@ -116,12 +116,14 @@ impl Profile {
             Ok(if complete { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
         columns.resize_with(found.names.len(), Column::default);
+        let marks: HashSet<_> = columns.iter().filter_map(Column::evident_mark).collect();
+        let evident = marks.iter().next().copied().filter(|_| marks.len() == 1);
         let named = unique_names(&found.names).into_iter().zip(columns).enumerate();
         // A column with neither a name nor a value is only a trailing delimiter or a margin.
         let named = named.filter(|(index, (_, column))| column.values > 0 || !found.names[*index].is_empty());
         let columns: Vec<_> = named
             .map(|(index, (name, column))| {
-                let verdict = column.verdict(found.place, reading.layout.decimal_comma, found.point_is_usual);
+                let verdict = column.verdict(found.place, reading.layout.decimal_comma, evident, found.point_is_usual);
                 Named { name, index, values: column.values, verdict }
             })
             .collect();

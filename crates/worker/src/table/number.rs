@@ -35,17 +35,24 @@ pub fn parse(text: &str, decimal_comma: bool) -> Option<Cell<'static>> {
     }
 }
 
-/// Whether a person would take it for a quantity, as with `$1,200`, `(3.50)` or `12 %`.
+/// Whether a person would take it for a quantity, as with `$1,200`, `(3.50)`, `4 kg` or `12 %`.
 pub fn resembles(text: &str) -> bool {
+    let unit = text.rsplit_once(' ').filter(|(_, unit)| unit.len() <= 4 && unit.chars().all(char::is_alphabetic));
+    let text = unit.map_or(text, |(amount, _)| amount);
     text.chars().all(|c| c.is_ascii_digit() || c.is_whitespace() || "+-−.,'()%$€£¥₹".contains(c))
         && text.contains(|c: char| c.is_ascii_digit())
         && !text.trim().trim_matches('-').contains('-')
 }
 
-/// Whether it starts as `1/2/2024` or `01.02.24` do.
+/// Whether it starts as `1/2/2024`, `01.02.24`, `2024/01/02` or `2 Jan 2024` do.
 pub fn resembles_local_date(text: &str) -> bool {
-    let date = text.split(' ').next().unwrap_or_default();
-    let length = |part: &str| if part.bytes().all(|byte| byte.is_ascii_digit()) { part.len() } else { 0 };
-    let mut parts = date.split(['/', '.', '-']).map(length);
-    matches!([(); 4].map(|()| parts.next()), [Some(1 | 2), Some(1 | 2), Some(2 | 4), None])
+    let digits = |part: &str| if part.bytes().all(|byte| byte.is_ascii_digit()) { part.len() } else { 0 };
+    let mut parts = text.splitn(4, ['/', '.', '-', ' ']);
+    let [Some(first), Some(month), Some(last)] = [(); 3].map(|()| parts.next()) else { return false };
+    match (digits(first), digits(month), digits(last)) {
+        (1 | 2, 1 | 2, 2 | 4) => true,
+        (1 | 2, 0, 2 | 4) => month.len() == 3 && month.starts_with(char::is_uppercase),
+        (4, 1 | 2, 1 | 2) => text.as_bytes()[4] == b'/',
+        _ => false,
+    }
 }
