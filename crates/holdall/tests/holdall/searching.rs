@@ -122,3 +122,20 @@ fn a_compressed_log_cut_short_is_never_a_clean_miss() {
         }
     }
 }
+
+#[test]
+fn a_large_object_shared_between_threads_loses_no_match_or_context() {
+    let home = Home::new();
+    let mut client = home.stdio(&[]);
+    // 64 bytes a line, so that line 65,536 ends where the second thread begins.
+    let line = |number: usize| format!("{:.<63}", format!("n{number}"));
+    let log: String = (1..=200_000).map(|number| line(number) + "\n").collect();
+    assert_eq!(fetch("PUT", &client.link("a.log", "PUT"), &[], log.as_bytes()).status, 200);
+    for wanted in [65_536, 65_537, 65_538, 69_633, 69_634, 100_000, 126_977, 131_073, 131_074, 199_998] {
+        let (found, _) = search(&mut client, json!({"ref": "a.log", "pattern": format!("n{wanted}\\."), "context": 2}));
+        let shown = |number| format!("{number}{}{}", if number == wanted { ':' } else { '-' }, line(number));
+        assert_eq!(found, (wanted - 2..=wanted + 2).map(shown).collect::<Vec<_>>());
+        let page = client.call("store_read", json!({"ref": "a.log", "line": wanted, "lines": 1}));
+        assert_eq!(page.text().trim_end(), line(wanted));
+    }
+}

@@ -4,6 +4,7 @@
 
 mod object;
 mod scanner;
+mod skim;
 mod targets;
 
 use std::sync::Arc;

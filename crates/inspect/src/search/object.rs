@@ -5,6 +5,7 @@ use std::time::Instant;
 use holdall_store::{Error, ObjectRef, Result};
 
 use super::scanner::{Hit, Scanner, Settings};
+use super::skim::Skim;
 use crate::cursor::{Cursor, Form};
 use crate::kind::{Kind, Opened};
 use crate::pdf::Pdf;
@@ -66,14 +67,25 @@ pub async fn scan(
         stream = Stream::derived(source.clone(), text);
     }
     let behind = look_behind(&mut stream, charset, start.offset, deadline).await?;
-    let mut scanner = Scanner::new(settings, charset, start, &behind);
+    let mut scanner = Scanner::new(settings.clone(), charset, start, &behind);
     let mut decoder = (charset != Charset::Utf8).then(|| charset.encoding().new_decoder_without_bom_handling());
-    let (mut interrupted, mut reached) = (false, start);
+    let (mut interrupted, mut reached, mut skim) = (false, start, None);
     while !scanner.is_full() && !interrupted {
-        let chunk = stream.next(1).await.unwrap_or_else(|Error { message, .. }| {
+        if skim.is_none() && form == Form::Text(Charset::Utf8, None) {
+            skim = Skim::ahead_of(stream.position, &source, &settings);
+        }
+        let chunk_start = stream.position;
+        let mut chunk = stream.next(1).await.unwrap_or_else(|Error { message, .. }| {
             fault = Some(message);
             Default::default()
         });
+        let met = skim.take_if(|skim| skim.from < stream.position);
+        if let Some(before) = met.as_ref().map(|skim| (skim.from - chunk_start) as usize)
+            && let Some(line_break) = memchr::memchr(b'\n', &chunk[before..])
+        {
+            chunk.truncate(before + line_break + 1);
+            stream.position = chunk_start + chunk.len() as u64;
+        }
         match &mut decoder {
             Some(decoder) => {
                 let mut text = String::with_capacity(decoder.max_utf8_buffer_length(chunk.len()).unwrap_or_default());
@@ -86,6 +98,13 @@ pub async fn scan(
             scanner.close_line();
             reached = scanner.reached();
             break;
+        }
+        if let Some(skim) = met.filter(|_| scanner.may_skip()) {
+            for place in skim.clear_from(scanner.reached(), settings.context).await {
+                reader.inspector.shortcuts.passed(&source, std::mem::replace(&mut reached, place).offset, place);
+                scanner.skip_to(place);
+            }
+            stream.seek(scanner.reached().offset, deadline).await?;
         }
         let earlier = std::mem::replace(&mut reached, scanner.reached());
         if !scanner.is_full() {

@@ -85,6 +85,18 @@ impl Scanner {
         self.hits.len() > 1 && (self.shown.0 > self.settings.max_bytes || self.shown.1 > self.settings.max_lines)
     }
 
+    /// Whether lines without a match may be left out here.
+    pub fn may_skip(&self) -> bool {
+        self.open_line.is_empty() && self.context_owed == 0 && !self.is_full()
+    }
+
+    pub fn skip_to(&mut self, line_start: Landmark) {
+        if line_start != self.at {
+            self.before.clear();
+            self.at = line_start;
+        }
+    }
+
     pub fn feed(&mut self, mut text: &[u8]) {
         if !self.open_line.is_empty() {
             let end = memchr(b'\n', text).map(|at| at + 1);
