@@ -33,7 +33,7 @@ async def agent(folder: Folder) -> AsyncIterator[Agent]:
 def write_orders(path: Path) -> duckdb.DuckDBPyConnection:
     """Returns a database whose table `t` has the same rows."""
     rng = random.Random(1)
-    rows = [
+    rows: list[list[Any]] = [
         [
             10**14 + number,
             f"{rng.randrange(99999):05}",
@@ -50,7 +50,8 @@ def write_orders(path: Path) -> duckdb.DuckDBPyConnection:
     database.execute("CREATE TABLE t AS FROM read_json(?)", [str(source)])
     if path.suffix == ".xlsx":
         workbook = openpyxl.Workbook()
-        for row in [["Orders"], [], COLUMNS, *rows]:
+        heading: list[list[Any]] = [["Orders"], [], COLUMNS]
+        for row in heading + rows:
             workbook.worksheets[0].append(row)
         workbook.save(path)
     else:
