@@ -4,6 +4,7 @@
 //! needs Linux.
 
 mod http;
+mod inspect;
 mod library;
 mod links;
 mod mcp;
@@ -31,6 +32,8 @@ const SECTIONS: &[(&str, Section)] = &[
     ("s3", |bench| Box::pin(s3::alone(bench))),
     ("peers", |bench| Box::pin(s3::beside_peers(bench))),
     ("remote", |bench| Box::pin(remote::run(bench))),
+    ("search", |bench| Box::pin(inspect::search(bench))),
+    ("query", |bench| Box::pin(inspect::query(bench))),
 ];
 
 pub struct Bench {

@@ -7,6 +7,7 @@ mod import;
 mod link_host;
 mod server;
 mod stdio;
+mod worker;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -21,6 +22,7 @@ use cli::{Cli, Command, Import};
 use config::Settings;
 
 fn main() -> ExitCode {
+    worker::run_if_asked();
     // Standard output belongs to the protocol. rmcp's logs are left out: they repeat what clients send.
     let ours = Targets::new().with_target("holdall", Level::INFO);
     tracing_subscriber::registry()

@@ -30,9 +30,7 @@ impl Store {
             let object = ObjectRef::new(to.bucket, to.key)?;
             return self.put(caller, &object, body, options).await.map(|info| (object, info));
         };
-        if !caller.may_under(Right::Write, &to.bucket, "") {
-            return Err(refusal(caller, Right::Write, format_args!("{}/", to.bucket)));
-        }
+        self.check_saveable(caller, &to)?;
         // "Only if absent" is true of every new id.
         if options.append || ![Condition::default(), Condition::absent()].contains(&options.condition) {
             return Err(Error::invalid(format!(
@@ -52,6 +50,15 @@ impl Store {
         };
         let handle = store.put(body.limited(options.max_size.unwrap_or(u64::MAX))?, new).await?;
         Ok((handle.reference, handle.info))
+    }
+
+    /// Whether `caller` may [`save`](Self::save) there, for refusing before the body is made.
+    pub fn check_saveable(&self, caller: &Caller, to: &Prefix) -> Result<()> {
+        match self.content_store(&to.bucket) {
+            None => self.check_writable(caller, &ObjectRef::new(&to.bucket, &to.key)?),
+            Some(_) if caller.may_under(Right::Write, &to.bucket, "") => Ok(()),
+            Some(_) => Err(refusal(caller, Right::Write, format_args!("{}/", to.bucket))),
+        }
     }
 
     /// The content store of that name as `caller` sees it. `None` for an ordinary bucket.

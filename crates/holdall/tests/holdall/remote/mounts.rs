@@ -40,6 +40,27 @@ fn every_front_works_on_a_mount_and_keys_stay_as_they_are() {
 }
 
 #[test]
+fn a_mount_is_searched_and_queried_and_the_answer_saved_among_results() {
+    let remote = RemoteServer::start();
+    let bucket = remote.new_bucket(false);
+    let home = Home::with_config(format!("buckets: {{drops: {{storage: {{{}}}}}}}", remote.yaml(&bucket, "")));
+    let mut mcp = home.stdio(&[]);
+    let sum = json!({"ref": "drops/orders.csv", "sql": "SELECT sum(total) AS total FROM t", "save_as": "results/"});
+    // The second table is as long as the first, so only its ETag keeps it from the cached one.
+    for (table, total) in [("city,total\nOslo,2\nLima,3\n", "5"), ("city,total\nOslo,4\nLima,3\n", "7")] {
+        remote.s3.put(&format!("/{bucket}/orders.csv"), table);
+        let saved = mcp.ok("store_query", sum.clone());
+        assert!(text(&saved["ref"]).starts_with("results/"));
+        assert_eq!(mcp.read(text(&saved["ref"])).lines().collect::<Vec<_>>(), ["total", total]);
+        let again = mcp.call("store_query", json!({"ref": saved["ref"], "sql": "SELECT total FROM t"}));
+        assert_eq!(again.text().lines().last(), Some(total));
+    }
+    assert_eq!(mcp.ok("store_inspect", json!({"ref": "drops/orders.csv"}))["rows"], 2);
+    assert_eq!(mcp.ok("store_search", json!({"ref": "drops/*.csv", "pattern": "^Lima"}))["matches"], 1);
+    assert_eq!(mcp.ok("store_search", json!({"ref": "results/", "pattern": "^[57]"}))["matches"], 2);
+}
+
+#[test]
 fn probes_leave_no_version_behind() {
     let remote = RemoteServer::start();
     let bucket = remote.new_bucket(true);
