@@ -230,9 +230,9 @@ def test_the_cli_makes_and_removes_a_bucket(clients: Clients) -> None:
     clients.aws("s3", "mb", "s3://scratch")
     clients.aws("s3", "cp", str(PNG), f"s3://scratch/deep/{NAME}")
     assert "BucketNotEmpty" in clients.aws("s3", "rb", "s3://scratch", status=1)
-    assert buckets() == ["files", "scratch"]
+    assert buckets() == ["files", "results", "scratch"]
     clients.aws("s3", "rb", "--force", "s3://scratch")
-    assert buckets() == ["files"]
+    assert buckets() == ["files", "results"]
 
 
 @needs_rclone
