@@ -12,7 +12,7 @@ use aws_sdk_s3::config::{ConfigBag, Intercept, RuntimeComponents};
 use aws_sdk_s3::error::BoxError;
 use bytes::Bytes;
 use holdall_store::{
-    Attributes, Code, Error, ListOptions, ObjectRef, Presign, Result, WriteOptions, content_type, folder,
+    Attributes, Code, Error, ListOptions, NULL_VERSION, ObjectRef, Presign, Result, WriteOptions, content_type, folder,
 };
 use tokio::sync::OnceCell;
 
@@ -162,7 +162,8 @@ async fn try_final_slash(plain: Place) -> Result<bool> {
         if slashed.current().await?.is_some() {
             return Ok(false);
         }
-        let version = write(&slashed, &Guard::None).await?;
+        // SeaweedFS gives a folder no version, and in a versioned bucket a plain delete would leave a marker.
+        let version = write(&slashed, &Guard::None).await?.or(version.as_ref().map(|_| NULL_VERSION.into()));
         let found = slashed.current().await;
         warn_of(&slashed, slashed.remove(version.as_deref(), &Guard::None).await);
         Ok(found?.is_some_and(|found| found.size > 0) && plain.current().await?.is_some_and(|found| found.size > 0))
@@ -172,12 +173,17 @@ async fn try_final_slash(plain: Place) -> Result<bool> {
     outcome.or_else(|error| if is_about_the_request(&error) { Ok(false) } else { Err(error) })
 }
 
-/// Uses an upload URL of our own as its holder could, asking for a copy of a key that does not exist.
-async fn try_unsigned_header(place: Place) -> Result<bool> {
+/// Uses an upload URL of our own as its holder could, asking for a copy.
+async fn try_unsigned_header(source: Place) -> Result<bool> {
+    let name = ObjectRef::new("probe", format!("{}-copy", source.object.key()))?;
+    let place = source.service.unchecked_place(&name).await;
     let url = place.signed(Presign::Upload, Duration::from_secs(300)).await?;
-    let tampering =
-        Tampering { url, copy_source: format!("{}/{}-absent", place.service.config.bucket, escape(&place.key)) };
-    match request!(place, put_object).customize().interceptor(tampering).send().await {
+    // SeaweedFS waits long for a source that does not exist.
+    let version = write(&source, &Guard::None).await?;
+    let tampering = Tampering { url, copy_source: format!("{}/{}", place.service.config.bucket, escape(&source.key)) };
+    let outcome = request!(place, put_object).customize().interceptor(tampering).send().await;
+    warn_of(&source, source.remove(version.as_deref(), &Guard::None).await);
+    match outcome {
         Ok(answer) => {
             warn_of(&place, place.remove(answer.version_id(), &Guard::None).await);
             Ok(false)
