@@ -24,6 +24,7 @@
 mod access;
 mod backend;
 mod body;
+pub mod budget;
 mod checksum;
 mod config;
 pub mod content;
