@@ -92,7 +92,7 @@ async fn starts(bench: &Bench, data: &Path) -> Result<[(&'static str, f64); 2]> 
     for _ in 0..RUNS {
         let (mut client, took) = StdioClient::start(bench, data).await?;
         clean.push(took);
-        for _ in 0..400 {
+        for _ in 0..700 {
             let number = fastrand::u64(1 << 40..);
             client.call("store_write", json!({"ref": object(number)?.to_string(), "text": text(number)})).await?;
         }

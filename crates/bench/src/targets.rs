@@ -28,7 +28,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
     for (name, program) in PEERS {
         theirs.push(s3::measure(bench, program).await.context(name)?);
     }
-    let (nginx, md5) = (nginx_download(bench).await?, md5_rate());
+    let ([disk, nginx], md5) = (plain_file(bench).await?, md5_rate());
     let rows = [
         (s3::GET_SMALL_ALONE, Goal::None),
         (s3::GET_SMALL, Goal::Peers(6.0)),
@@ -71,6 +71,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
         println!("| {name} | {} | {goal} | {met} |", figures.join(" | "));
         leads.extend((!name.starts_with("Memory")).then(|| (name.trim_end_matches(", MiB/s"), lead)));
     }
+    println!("\nA plain file of 512 MiB is written and synced at {} MiB/s.", format_figure(disk));
     let path = bench.holdall().with_file_name("speed.svg");
     std::fs::write(&path, chart::leads(&leads))?;
     println!("\nThe chart is in {}.", path.display());
@@ -87,17 +88,18 @@ async fn over_mcp(bench: &Bench) -> Result<Figures> {
     Ok([(MCP_WRITE, writes), (MCP_READ, reads)].into())
 }
 
-/// MiB a second. As from the stores, each download is the first of a file that has just been written.
-async fn nginx_download(bench: &Bench) -> Result<f64> {
+/// MiB a second of writing one, and of its download from nginx. As from the stores, that is its first.
+async fn plain_file(bench: &Bench) -> Result<[f64; 2]> {
     let folder = bench.scratch()?;
     let (_nginx, address) = peers::nginx(folder.path()).await?;
-    let (mut connection, mut speeds) = (Connection::open(&address).await?, Vec::new());
+    let (mut connection, mut writes, mut downloads) = (Connection::open(&address).await?, Vec::new(), Vec::new());
     for run in 0..RUNS {
-        let mut body = LargeBody::new(s3::LARGE_MIB);
+        let (mut body, began) = (LargeBody::new(s3::LARGE_MIB), Instant::now());
         body.save(&folder.path().join(run.to_string()))?;
-        speeds.push(body.download(&mut connection, &format!("/{run}"), "").await?);
+        writes.push(s3::LARGE_MIB as f64 / began.elapsed().as_secs_f64());
+        downloads.push(body.download(&mut connection, &format!("/{run}"), "").await?);
     }
-    Ok(median(speeds))
+    Ok([writes, downloads].map(median))
 }
 
 /// MiB a second. An ETag is an MD5, which cannot be split among cores.

@@ -27,7 +27,7 @@ pub async fn download(
     let Object { info, range, mut body } = loop {
         let found = match fetch(store, caller, object, &request.method, &options).await {
             Err(error) if error.code == Code::InvalidRange => {
-                let info = store.head(caller, object, options.version.as_deref()).await?;
+                let info = Box::pin(store.head(caller, object, options.version.as_deref())).await?;
                 Err((error, info))
             }
             found => Ok(found?),
@@ -151,8 +151,8 @@ fn describe(headers: &mut HeaderMap, info: &ObjectInfo) {
     set_header(headers, header::CONTENT_TYPE, &info.content_type);
     headers.insert(header::ACCEPT_RANGES, HeaderValue::from_static("bytes"));
     // Stored HTML or SVG gets no script, no form, nothing from elsewhere and an origin of its own.
-    let sandbox = "sandbox allow-downloads; default-src 'none'; img-src 'self' data:; media-src 'self' data:; style-src 'unsafe-inline'";
-    headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(sandbox));
+    const SANDBOX: &str = "sandbox allow-downloads; default-src 'none'; img-src 'self' data:; media-src 'self' data:; style-src 'unsafe-inline'";
+    headers.insert(header::CONTENT_SECURITY_POLICY, const { HeaderValue::from_static(SANDBOX) });
 }
 
 /// Browsers guess a legacy charset for text that names none. A byte-order mark still overrides this.

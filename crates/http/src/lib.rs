@@ -25,17 +25,28 @@ pub type Response = http::Response<ResponseBody>;
 
 /// Ties an answer to the log. It shows as 12 hex digits.
 #[derive(Clone, Copy)]
-pub struct RequestId(u64);
+pub struct RequestId([u8; 6]);
 
 impl RequestId {
     pub fn random() -> Self {
-        Self(fastrand::u64(..1 << 48))
+        let [bytes @ .., _, _] = fastrand::u64(..).to_le_bytes();
+        Self(bytes)
+    }
+
+    fn digits(self) -> hex::Buffer<6> {
+        hex::Buffer::new().const_format(&self.0)
+    }
+}
+
+impl From<RequestId> for HeaderValue {
+    fn from(id: RequestId) -> Self {
+        Self::from_str(id.digits().as_str()).expect("digits fit in a header")
     }
 }
 
 impl fmt::Display for RequestId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:012x}", self.0)
+        f.write_str(self.digits().as_str())
     }
 }
 

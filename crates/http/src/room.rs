@@ -4,12 +4,14 @@
 //! bytes first, and waits if others have them. A server runs each request through [`lodge`], which gives the room back
 //! when the answer has been sent. Outside one, as on stdio with its one client, a claim does nothing.
 
+use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
+use holdall_store::budget::{busy, holding};
 use holdall_store::{Body, Code, Error, Result};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -34,37 +36,46 @@ tokio::task_local! {
     static TENANT: Arc<Tenant>;
 }
 
-/// One request, and the KiB that it has claimed.
+/// One request.
 #[derive(Default)]
-struct Tenant(AtomicU32);
+struct Tenant {
+    held_kib: AtomicU32,
+    /// Small claims, which count once they add up.
+    owed_bytes: AtomicU64,
+}
 
 impl Tenant {
     fn held(&self) -> u32 {
-        self.0.load(Ordering::Relaxed)
+        self.held_kib.load(Ordering::Relaxed)
+    }
+
+    fn keep_only(&self, kib: u32) {
+        ROOM.add_permits(self.held_kib.fetch_min(kib, Ordering::Relaxed).saturating_sub(kib) as usize);
     }
 }
 
 impl Drop for Tenant {
     fn drop(&mut self) {
         if self.held() > 0 {
-            ROOM.add_permits(self.held() as usize);
+            self.keep_only(0);
         }
     }
 }
 
-/// The error for whatever is refused only because too much else is going on.
-pub fn busy(what: &str) -> Error {
-    Error::new(Code::ServiceUnavailable, format!("the server has too many {what} at the moment"))
-        .with_hint("Try again in a few seconds.")
-}
-
 /// Waits until the current request may hold `bytes` more. One that wants more than there is gets all of it.
 pub async fn claim(bytes: u64) -> Result<()> {
-    let Some(tenant) = TENANT.try_with(Arc::clone).ok().filter(|_| bytes > FREE_BYTES as u64) else { return Ok(()) };
-    let wanted = bytes.div_ceil(1024).min((ROOM_KIB - tenant.held()).into()) as u32;
-    let Ok(Ok(permit)) = timeout(PATIENCE, ROOM.acquire_many(wanted)).await else { return Err(busy("large messages")) };
+    let Ok(tenant) = TENANT.try_with(Arc::clone) else { return Ok(()) };
+    let owed = tenant.owed_bytes.swap(0, Ordering::Relaxed).saturating_add(bytes);
+    if owed <= FREE_BYTES as u64 {
+        tenant.owed_bytes.store(owed, Ordering::Relaxed);
+        return Ok(());
+    }
+    let wanted = owed.div_ceil(1024).min((ROOM_KIB - tenant.held()).into()) as u32;
+    // Two that each hold room and wait for more would stall everyone behind them.
+    let patience = if tenant.held() == 0 { PATIENCE } else { PATIENCE / 10 };
+    let Ok(Ok(permit)) = timeout(patience, ROOM.acquire_many(wanted)).await else { return Err(busy("large messages")) };
     permit.forget();
-    tenant.0.fetch_add(wanted, Ordering::Relaxed);
+    tenant.held_kib.fetch_add(wanted, Ordering::Relaxed);
     Ok(())
 }
 
@@ -82,7 +93,11 @@ pub async fn receive(body: Body, limit: u64) -> Result<Bytes> {
         let due = began + GRACE + Duration::from_secs(whole.len() as u64 / SLOWEST_PACE);
         match timeout_at(due, body.next()).await {
             Ok(Some(chunk)) => whole.extend_from_slice(&chunk?),
-            Ok(None) => return Ok(whole.into()),
+            Ok(None) => {
+                // A body of unknown length has claimed its limit.
+                let _ = TENANT.try_with(|tenant| tenant.keep_only(whole.len().div_ceil(1024) as u32));
+                return Ok(whole.into());
+            }
             Err(_) => {
                 let message = format!("the body arrived at under {} KiB a second", SLOWEST_PACE >> 10);
                 return Err(Error::new(Code::RequestTimeout, message));
@@ -92,7 +107,7 @@ pub async fn receive(body: Body, limit: u64) -> Result<Bytes> {
 }
 
 /// Runs one request. What it claims, also while its answer streams, is kept until the last byte has been written.
-pub async fn lodge<T>(answering: impl Future<Output = (T, Response)>) -> (T, Response) {
+pub async fn lodge<T>(answering: Pin<&mut impl Future<Output = (T, Response)>>) -> (T, Response) {
     let tenant = Arc::new(Tenant::default());
     let (other, response) = TENANT.scope(tenant.clone(), answering).await;
     if tenant.held() == 0 && response.body().0.length().is_some() {
@@ -102,23 +117,12 @@ pub async fn lodge<T>(answering: impl Future<Output = (T, Response)>) -> (T, Res
         let length = body.length();
         let chunks = stream::poll_fn(move |context| {
             let next = TENANT.sync_scope(tenant.clone(), || body.poll_next_unpin(context));
-            next.map_ok(|bytes| Bytes::from_owner(Unsent { bytes, _tenant: tenant.clone() }))
+            // A connection drops a body as soon as it has the last chunk, which it holds for as long as its client likes.
+            next.map_ok(|bytes| holding(bytes, tenant.clone()))
         });
         ResponseBody(Body::from_stream(chunks, length))
     };
     (other, response.map(keep_room))
-}
-
-/// A connection drops a body as soon as it has taken the last chunk, and holds that chunk for as long as its client likes.
-struct Unsent {
-    bytes: Bytes,
-    _tenant: Arc<Tenant>,
-}
-
-impl AsRef<[u8]> for Unsent {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
 }
 
 #[cfg(test)]
@@ -126,13 +130,25 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn a_sender_that_trickles_loses_its_room() {
+    async fn room_is_held_only_while_it_is_used() {
+        let taken = || ROOM_KIB as usize - ROOM.available_permits();
+        let claiming = async {
+            let chunked = Body::from_stream(stream::iter([Ok(vec![0; 100 << 10].into())]), None);
+            receive(chunked, u64::MAX).await.unwrap();
+            assert_eq!(taken(), 100);
+            for _ in 0..4 {
+                claim(40 << 10).await.unwrap();
+            }
+            (taken(), Response::default())
+        };
+        assert_eq!(lodge(std::pin::pin!(claiming)).await.0, 260);
+
         let trickle = stream::repeat(()).then(|()| async {
             tokio::time::sleep(Duration::from_secs(1)).await;
             Ok(Bytes::from_static(&[0; 1024]))
         });
         let receiving = async { (receive(Body::from_stream(trickle, None), u64::MAX).await, Response::default()) };
-        let (received, response) = lodge(receiving).await;
+        let (received, response) = lodge(std::pin::pin!(receiving)).await;
         assert_eq!((received.unwrap_err().code, ROOM.available_permits()), (Code::RequestTimeout, 0));
         drop(response);
         assert_eq!(ROOM.available_permits(), ROOM_KIB as usize);

@@ -1,10 +1,11 @@
 //! From a message to a service and back, on any transport. The differences between the eras end here.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use futures_util::future::{Abortable, join_all};
 use holdall_http::header_text;
 use http::HeaderMap;
+use memchr::memmem::Finder;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -19,6 +20,9 @@ const CACHEABLE: [&str; 6] =
 
 const LEGACY_ONLY: [&str; 5] =
     ["initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe"];
+
+/// Past this size, reading a request's arguments once less is worth a copy of its other parameters.
+const OUTLINED_BYTES: usize = 2 << 10;
 
 /// Where a message came from.
 pub struct Origin {
@@ -49,13 +53,18 @@ impl Origin {
         if let Err(error) = check_values(bytes) {
             return Some(Reply::refusal(bytes, error));
         }
-        let message = match Message::batch(bytes) {
+        let (message, outline) = match Message::batch(bytes) {
             Some(Ok(members)) => return Box::pin(self.batch(members)).await,
             Some(Err(error)) => return Some(Reply::refusal(b"", error)),
-            None => Message::parse(bytes).map_err(|error| Reply::refusal(bytes, error)),
+            None if bytes.len() > OUTLINED_BYTES
+                && let Some((request, outline)) = Message::outlined(bytes) =>
+            {
+                (Ok(request), Some(outline))
+            }
+            None => (Message::parse(bytes).map_err(|error| Reply::refusal(bytes, error)), None),
         };
         drop(text);
-        self.message(message).await
+        self.message(message, outline).await
     }
 
     async fn batch(&self, members: Vec<&RawValue>) -> Option<Reply> {
@@ -66,21 +75,24 @@ impl Origin {
         let texts = members.iter().map(|member| member.get().as_bytes());
         let messages: Vec<_> =
             texts.map(|text| Message::parse(text).map_err(|error| Reply::refusal(text, error))).collect();
-        let replies = join_all(messages.into_iter().map(|message| self.message(message))).await;
+        let replies = join_all(messages.into_iter().map(|message| self.message(message, None))).await;
         let lines: Vec<_> = replies.iter().flatten().map(|reply| reply.line.trim_ascii_end()).collect();
         (!lines.is_empty()).then(|| Reply { line: [b"[", &*lines.join(&b','), b"]\n"].concat(), status: 200 })
     }
 
-    async fn message(&self, message: Result<Message, Reply>) -> Option<Reply> {
+    /// An `outline` is a request's parameters without its arguments.
+    async fn message(&self, message: Result<Message, Reply>, outline: Option<Raw>) -> Option<Reply> {
         if !matches!(&message, Ok(Message::Request { method, .. }) if method == "initialize") {
             self.connection.iter().for_each(Connection::end_handshake);
         }
         match (message, &self.connection) {
             (Err(refusal), _) => return Some(refusal),
-            (Ok(Message::Request { id, method, params }), None) => return Some(self.request(id, method, params).await),
+            (Ok(Message::Request { id, method, params }), None) => {
+                return Some(self.request(id, method, params, outline).await);
+            }
             (Ok(Message::Request { id, method, params }), Some(connection)) => {
                 let (cancellation, _tracked) = connection.track(&id);
-                return Abortable::new(self.request(id, method, params), cancellation).await.ok();
+                return Abortable::new(self.request(id, method, params, outline), cancellation).await.ok();
             }
             (Ok(Message::Notification { method, params }), connection) if method == "notifications/cancelled" => {
                 connection.as_ref()?.cancel(Members::of(&params)?.get("requestId")?);
@@ -93,8 +105,8 @@ impl Origin {
         None
     }
 
-    async fn request(&self, id: Raw, method: String, params: Raw) -> Reply {
-        let client = match self.client(&method, &params) {
+    async fn request(&self, id: Raw, method: String, params: Raw, outline: Option<Raw>) -> Reply {
+        let client = match self.client(&method, outline.as_ref().unwrap_or(&params)) {
             Ok(client) => Arc::new(client),
             Err(error) => return Reply { line: Message::Response { id, outcome: Err(error) }.to_line(), status: 400 },
         };
@@ -113,6 +125,11 @@ impl Origin {
         let mut status = 200;
         match &mut outcome {
             _ if !modern => {}
+            // Most results only gain members, which spares reading their text again.
+            Ok(result) if lacks_modern_members(result) => {
+                let added = self.modern_result(&empty(), cacheable);
+                return Reply { line: Message::result_line_with(id, std::mem::take(result), &added), status };
+            }
             Ok(result) => *result = self.modern_result(result, cacheable),
             Err(error) => match error.code {
                 RpcError::NO_SUCH_RESOURCE => error.code = RpcError::INVALID_PARAMS,
@@ -200,6 +217,13 @@ impl Origin {
         members.set("_meta", metadata.to_raw());
         members.to_raw()
     }
+}
+
+/// Whether `result` is an object with members, of which none is one that [`Origin::modern_result`] would set.
+fn lacks_modern_members(result: &RawValue) -> bool {
+    static NAMES: LazyLock<[Finder; 4]> =
+        LazyLock::new(|| ["_meta\"", "resultType\"", "ttlMs\"", "cacheScope\""].map(Finder::new));
+    result.get().starts_with("{\"") && NAMES.iter().all(|name| name.find(result.get().as_bytes()).is_none())
 }
 
 fn check_headers(given: &HeaderMap, version: &str, method: &str, params: &Members) -> Result<(), RpcError> {

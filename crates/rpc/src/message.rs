@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Raw, RpcError, empty};
+use crate::{Members, Raw, RpcError, empty};
 
 /// Only 2025-03-26 has batches.
 const MAX_BATCH: usize = 100;
@@ -41,7 +41,6 @@ impl Message {
     pub fn parse(text: &[u8]) -> Result<Self, RpcError> {
         let envelope: Envelope = serde_json::from_slice(text).map_err(unreadable)?;
         let params = || envelope.params.map_or_else(empty, ToOwned::to_owned);
-        let is_id = |id: &RawValue| id.get().starts_with(|first: char| matches!(first, '"' | '-' | '0'..='9'));
         match (envelope.id, envelope.method, envelope.error, envelope.result) {
             (Some(id), Some(method), ..) if is_id(id) => {
                 Ok(Self::Request { id: id.to_owned(), method, params: params() })
@@ -55,6 +54,21 @@ impl Message {
             }
             _ => Err(not_json_rpc()),
         }
+    }
+
+    /// A request, and its parameters less `arguments`, from one pass over the text. `None` for any other text.
+    pub(crate) fn outlined(text: &[u8]) -> Option<(Self, Raw)> {
+        #[derive(Deserialize)]
+        struct Request<'a> {
+            id: Raw,
+            method: String,
+            #[serde(borrow)]
+            params: Members<'a>,
+        }
+        let Request { id, method, mut params } = serde_json::from_slice(text).ok()?;
+        let request = is_id(&id).then(|| Self::Request { id, method, params: params.to_raw() })?;
+        params.remove("arguments");
+        Some((request, params.to_raw()))
     }
 
     /// The id and the result of a response that succeeded, without a copy of either. `None` for any other text.
@@ -88,6 +102,14 @@ impl Message {
         (!id.get().starts_with(['{', '['])).then_some(id)
     }
 
+    /// The line of a response whose result has the members of `result` and then those of `added`. Both have some.
+    pub(crate) fn result_line_with(id: Raw, result: Raw, added: &RawValue) -> Vec<u8> {
+        let mut line = Self::Response { id, outcome: Ok(result) }.to_line();
+        line.truncate(line.len() - "}}\n".len());
+        [",", &added.get()[1..], "}\n"].iter().for_each(|part| line.extend(part.as_bytes()));
+        line
+    }
+
     /// One line, with its line break.
     pub fn to_line(&self) -> Vec<u8> {
         let blank = Envelope { jsonrpc: "2.0", ..Envelope::default() };
@@ -104,7 +126,7 @@ impl Message {
             }
         };
         let payload = envelope.params.or(envelope.result).map_or(0, |payload| payload.get().len());
-        let mut line = Vec::with_capacity(payload + 128);
+        let mut line = Vec::with_capacity(payload + 384);
         serde_json::to_writer(&mut line, &envelope).expect("an envelope is JSON");
         // Raw JSON may have come indented. A line break in it can only be white space.
         let mut rest = &mut line[..];
@@ -115,6 +137,10 @@ impl Message {
         line.push(b'\n');
         line
     }
+}
+
+fn is_id(id: &RawValue) -> bool {
+    id.get().starts_with(|first: char| matches!(first, '"' | '-' | '0'..='9'))
 }
 
 fn unreadable(error: serde_json::Error) -> RpcError {

@@ -93,18 +93,27 @@ const AMZ_DEFAULTS: &[(&str, &str)] = &[
     ("expected-bucket-owner", "holdall"),
 ];
 
+/// A future is copied whole as it is passed up, and is as large as its largest branch. So all but a read are boxed.
 pub async fn run(call: Call<'_>) -> Result<Response> {
-    let (store, anonymous, target) = (call.store, call.caller.is_anonymous(), call.target.clone());
-    let answered = async {
-        let subresource = check(&call)?;
-        match &target {
-            Target::Service if call.head.method == Method::GET && subresource.is_empty() => bucket::list(call).await,
-            Target::Service => Err(not_allowed(&call, subresource)),
-            Target::Bucket(name) => on_bucket(call, name, subresource).await,
-            Target::Object(object) => on_object(call, object, subresource).await,
+    let subresource = check(&call);
+    match (&call.target, &call.head.method, &subresource) {
+        (Target::Object(object), &Method::GET | &Method::HEAD, Ok("")) if !call.caller.is_anonymous() => {
+            get::object(&call, object).await
         }
+        _ => Box::pin(run_any(call, subresource)).await,
+    }
+}
+
+async fn run_any(call: Call<'_>, subresource: Result<&str>) -> Result<Response> {
+    let (store, anonymous, target) = (call.store, call.caller.is_anonymous(), call.target.clone());
+    let answered = match (&target, subresource) {
+        (_, Err(error)) => Err(error),
+        (Target::Service, Ok("")) if call.head.method == Method::GET => bucket::list(call).await,
+        (Target::Service, Ok(subresource)) => Err(not_allowed(&call, subresource)),
+        (Target::Bucket(name), Ok(subresource)) => on_bucket(call, name, subresource).await,
+        (Target::Object(object), Ok(subresource)) => on_object(call, object, subresource).await,
     };
-    match (answered.await, target.bucket()) {
+    match (answered, target.bucket()) {
         // S3 tells anyone whether a bucket exists.
         (Err(error), Some(name))
             if anonymous && error.code == Code::AccessDenied && !store.has_bucket(name).await? =>
@@ -116,7 +125,12 @@ pub async fn run(call: Call<'_>) -> Result<Response> {
 }
 
 async fn on_bucket(call: Call<'_>, name: &str, subresource: &str) -> Result<Response> {
+    let is_version_2 = call.query.has("AWSAccessKeyId") && !call.signing.unchecked;
     match (call.head.method.as_str(), subresource) {
+        ("GET", "" | "versions" | "uploads") if is_version_2 => {
+            Err(denied("Signature Version 2 does not cover a listing's prefix, so its URL would open every name")
+                .with_hint("Presign with version 4, which in boto3 is `signature_version=\"s3v4\"`."))
+        }
         ("GET", "") => listing::objects(call, name).await,
         ("OPTIONS", _) => cors::preflight(call, name).await,
         ("HEAD", "") => bucket::head(call, name).await,
@@ -157,7 +171,7 @@ async fn on_object(call: Call<'_>, object: &ObjectRef, subresource: &str) -> Res
         }
     }
     match (call.head.method.as_str(), subresource) {
-        ("GET" | "HEAD", "") => get::object(call, object).await,
+        ("GET" | "HEAD", "") => get::object(&call, object).await,
         ("PUT", "") if !copies => put::object(call, object).await,
         ("OPTIONS", _) => cors::preflight(call, object.bucket()).await,
         ("PUT", "") => copy::object(call, object).await,

@@ -16,9 +16,9 @@ mod target;
 mod time;
 mod xml;
 
-use holdall_http::{Query, Request, RequestId, Response, Site, bearer_token, header_text, json_error, set_header};
+use holdall_http::{Query, Request, RequestId, Response, Site, bearer_token, header_text, json_error};
 use holdall_store::{Caller, Code, Error, Result, Store};
-use http::{Method, header};
+use http::{HeaderName, Method, header};
 
 use call::Call;
 pub use error::xml_error;
@@ -52,8 +52,8 @@ impl S3 {
         let route = if is_presign { &arrival.route[plain::PRESIGN_ROUTE.len() - 1..] } else { arrival.route };
         let target = Target::parse(route, arrival.host_bucket.as_deref());
         let cors = match &target {
-            Ok(target) if request.method() != Method::OPTIONS => {
-                bucket::cors::for_response(&self.store, target, &request).await
+            Ok(target) if request.method() != Method::OPTIONS && request.headers().contains_key(header::ORIGIN) => {
+                Box::pin(bucket::cors::for_response(&self.store, target, &request)).await
             }
             _ => None,
         };
@@ -62,20 +62,21 @@ impl S3 {
             (false, true) => plain::run(call).await,
             (false, false) => dispatch::run(call).await,
         };
-        let answered = async {
-            let call = self.begin(&arrival, target?, request)?;
-            match manner {
-                Some(manner) => {
-                    Box::pin(hybrids3::discreetly(call, |call| run(call, in_json || manner.is_plain_read))).await
-                }
-                None => run(call, in_json).await,
+        let answered = match (target.and_then(|target| self.begin(&arrival, target, request)), manner) {
+            (Err(error), _) => Err(error),
+            (Ok(call), None) if !in_json => dispatch::run(call).await,
+            (Ok(call), None) => Box::pin(run(call, in_json)).await,
+            (Ok(call), Some(manner)) => {
+                Box::pin(hybrids3::discreetly(call, |call| run(call, in_json || manner.is_plain_read))).await
             }
         };
         let in_json = in_json || manner.is_some_and(|manner| !manner.speaks_s3);
         let render = if in_json { json_error } else { xml_error };
-        let mut response = answered.await.unwrap_or_else(|error| render(&error, arrival.id));
-        response.headers_mut().extend(cors.unwrap_or_default());
-        set_header(response.headers_mut(), "x-amz-request-id", &arrival.id.to_string());
+        let mut response = answered.unwrap_or_else(|error| render(&error, arrival.id));
+        if let Some(cors) = cors {
+            response.headers_mut().extend(cors);
+        }
+        response.headers_mut().insert(const { HeaderName::from_static("x-amz-request-id") }, arrival.id.into());
         response
     }
 

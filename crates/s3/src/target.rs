@@ -1,5 +1,7 @@
 //! What a request names, and the addresses under which its client may have signed it.
 
+use std::borrow::Cow;
+
 use holdall_http::Site;
 use holdall_store::{Code, Error, ObjectRef, PATH_ESCAPES, Result};
 use percent_encoding::{percent_decode_str, percent_encode};
@@ -61,9 +63,10 @@ impl Address {
         }
         for index in 0..candidates.len() {
             let Self { host, path, .. } = &candidates[index];
-            let standard = percent_encode(&percent_decode_str(path).collect::<Vec<u8>>(), PATH_ESCAPES).to_string();
+            let decoded = Cow::from(percent_decode_str(path));
+            let standard = Cow::from(percent_encode(&decoded, PATH_ESCAPES));
             if standard != *path {
-                candidates.push(at(host, standard));
+                candidates.push(at(host, standard.into()));
             }
         }
         candidates

@@ -6,7 +6,16 @@ const COMPACT: &str = "%Y%m%dT%H%M%SZ";
 
 /// `20270102T030405Z`, as signatures have it.
 pub fn parse_compact(text: &str) -> Option<Timestamp> {
-    let time = jiff::civil::DateTime::strptime(COMPACT, text).ok()?;
+    // Every signed request has one, and `strptime` took a hundredth of a HEAD's time.
+    let [date @ .., b'T', h1, h2, m1, m2, s1, s2, b'Z'] = <[u8; 16]>::try_from(text.as_bytes()).ok()? else {
+        return None;
+    };
+    let two = |tens: u8, ones: u8| {
+        (tens.is_ascii_digit() && ones.is_ascii_digit()).then(|| ((tens & 15) * 10 + (ones & 15)) as i8)
+    };
+    let year = i16::from(two(date[0], date[1])?) * 100 + i16::from(two(date[2], date[3])?);
+    let (month, day) = (two(date[4], date[5])?, two(date[6], date[7])?);
+    let time = jiff::civil::DateTime::new(year, month, day, two(h1, h2)?, two(m1, m2)?, two(s1, s2)?, 0).ok()?;
     Some(Timestamp(jiff::tz::Offset::UTC.to_timestamp(time).ok()?.as_millisecond()))
 }
 

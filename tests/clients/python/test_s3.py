@@ -201,6 +201,10 @@ def test_presigned_links_work_through_a_proxy(
             refused = http.request(method, url.replace(quote(NAME), "other.txt"))
             assert refused.status_code == 403
             assert "<Code>SignatureDoesNotMatch</Code>" in refused.text
+        # Version 2 leaves the prefix unsigned, so its holder could take it off.
+        narrow = s3.generate_presigned_url("list_objects_v2", {"Bucket": "files", "Prefix": "other"})
+        assert http.get(narrow).status_code == (403 if "AWSAccessKeyId" in narrow else 200)
+        assert http.get(narrow.replace("prefix=other", "prefix=")).status_code == 403
         listing = Clients(server.url).boto3().list_objects_v2(Bucket="files")
         assert [entry["Key"] for entry in listing["Contents"]] == [NAME]
 

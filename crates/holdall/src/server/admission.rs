@@ -1,11 +1,13 @@
 //! How much a server takes on at once. What is past that gets 503 with `Retry-After`, before it costs anything.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use holdall_http::{Request, RequestId, Response, ResponseBody, header_text, json_error, room};
 use holdall_store::Body;
+use holdall_store::budget::busy;
 use http::{HeaderValue, Method, StatusCode, header};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
@@ -99,7 +101,7 @@ impl<H: Handler> Handler for Admitted<H> {
 impl<H: Handler> Admitted<H> {
     async fn answer_if_able(&self, request: Request, id: RequestId) -> (Front, Response) {
         let render = if is_signed_for_s3(&request) { holdall_s3::xml_error } else { json_error };
-        let refusal = |front, what| (front, render(&room::busy(what), id));
+        let refusal = |front, what| (front, render(&busy(what), id));
         // A supervisor would restart a server that is only busy.
         if self.seat.is_surplus && !is_health_check(&request) {
             return refusal(Front::Other, "connections");
@@ -111,7 +113,7 @@ impl<H: Handler> Admitted<H> {
         };
         // Any other method may have changed something by the time that its answer's size is known.
         let is_get = request.method() == Method::GET;
-        let (front, response) = room::lodge(self.handler.answer(request, id)).await;
+        let (front, response) = room::lodge(pin!(self.handler.answer(request, id))).await;
         if !is_get || response.body().0.length().is_none_or(|length| length <= SMALL_BYTES) {
             return (front, response);
         }

@@ -37,7 +37,7 @@ const LINGER_TIME: Duration = Duration::from_secs(10);
 const CROWDED_TIME: Duration = Duration::from_secs(1);
 
 /// What a connection may buffer in each direction, and so also the limit on a request's head.
-const BUFFER_BYTES: usize = 256 << 10;
+const BUFFER_BYTES: usize = 128 << 10;
 
 /// The connections that were open when the listener closed.
 pub struct Draining(watch::Sender<()>);

@@ -1,4 +1,4 @@
-//! The two things that the console needs and no other front gives. For all else it is an ordinary client of the MCP
+//! The two things that the console needs and no other front gives; `rm --purge` uses one too. For all else it is an ordinary client of the MCP
 //! tools and of plain HTTP, so it can do nothing that its key cannot.
 
 use holdall_http::Query;
@@ -40,7 +40,8 @@ pub async fn overview(store: &Store, caller: &Caller) -> Result<Value> {
 pub async fn deleted(store: &Store, caller: &Caller, query: &Query) -> Result<Value> {
     let (bucket, prefix) = (query.get("bucket").unwrap_or_default(), query.get("prefix").unwrap_or_default());
     let (mut after, mut objects) = (query.given("cursor").map(Position::key), Vec::new());
-    for _ in 0..MAX_PAGES {
+    // A content store keeps no versions.
+    for _ in (0..MAX_PAGES).take_while(|_| store.content_store(bucket).is_none()) {
         let page = store.list_versions(caller, bucket, ListOptions { after, ..ListOptions::under(prefix) }).await?;
         let gone = page.items.iter().filter(|version| version.is_latest && version.is_delete_marker);
         objects.extend(gone.map(|gone| json!({"key": gone.entry.key, "uploaded_at": gone.entry.modified.to_string()})));

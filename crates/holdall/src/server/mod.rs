@@ -2,7 +2,7 @@
 
 mod admission;
 mod connections;
-mod console;
+pub mod console;
 mod guard;
 mod oauth;
 mod observe;

@@ -5,9 +5,9 @@ use std::net::IpAddr;
 use std::time::Instant;
 
 use futures_util::{StreamExt, stream};
-use holdall_http::{Request, RequestId, Response, ResponseBody, set_header};
+use holdall_http::{Request, RequestId, Response, ResponseBody};
 use holdall_store::{Body, Caller, Code, ObjectRef, audit_refusal};
-use http::{HeaderValue, Method, header};
+use http::{HeaderName, HeaderValue, Method, header};
 
 use crate::logging::{REQUEST, RequestContext};
 use crate::metrics::{METRICS, Raised};
@@ -49,7 +49,7 @@ pub fn observe(handler: &impl Handler, request: Request, peer: IpAddr) -> impl F
         let (front, mut response) = handler.answer(request, id).await;
         record(front, &method, uri.path(), &response, began);
         response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-        set_header(response.headers_mut(), "x-request-id", &id.to_string());
+        response.headers_mut().insert(const { HeaderName::from_static("x-request-id") }, id.into());
         if front == Front::Mcp { response.map(still_in_request) } else { response }
     })
 }

@@ -38,6 +38,15 @@ impl<S: AsyncWrite + Unpin> Wire<S> {
         Self { stream, continue_wanted, unsent: &[], unflushed: false, stall: None }
     }
 
+    fn unless_stalled<T>(&mut self, step: Poll<io::Result<T>>, context: &mut Context<'_>) -> Poll<io::Result<T>> {
+        if step.is_ready() {
+            self.stall = None;
+            return step;
+        }
+        ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(STALL_TIME))).as_mut().poll(context));
+        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
+    }
+
     fn poll_interim(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.continue_wanted.swap(false, Ordering::Relaxed) && !self.unflushed {
             self.unsent = CONTINUE;
@@ -77,12 +86,9 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Wire<S> {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         ready!(self.poll_interim(context))?;
-        if let Poll::Ready(written) = Pin::new(&mut self.stream).poll_write_vectored(context, slices) {
-            self.stall = None;
-            return Poll::Ready(written.inspect(|sent| _ = METRICS.sent_bytes.inc_by(*sent as u64)));
-        }
-        ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(STALL_TIME))).as_mut().poll(context));
-        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
+        let written = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
+        self.unless_stalled(written, context)
+            .map(|written| written.inspect(|sent| _ = METRICS.sent_bytes.inc_by(*sent as u64)))
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -91,11 +97,14 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Wire<S> {
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.unflushed = false;
-        Pin::new(&mut self.stream).poll_flush(context)
+        // Under TLS, the end of an answer waits here.
+        let flushed = Pin::new(&mut self.stream).poll_flush(context);
+        self.unless_stalled(flushed, context)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
+        let closed = Pin::new(&mut self.stream).poll_shutdown(context);
+        self.unless_stalled(closed, context)
     }
 }
 
@@ -110,5 +119,11 @@ mod tests {
         let (ours, _theirs) = tokio::io::duplex(16);
         let failure = Wire::new(ours, Arc::default()).write_all(&[0; 17]).await.unwrap_err();
         assert_eq!(failure.kind(), io::ErrorKind::TimedOut);
+
+        let (ours, _theirs) = tokio::io::duplex(16);
+        let mut buffered = Wire::new(tokio::io::BufWriter::new(ours), Arc::default());
+        buffered.write_all(&[0; 17]).await.unwrap();
+        assert_eq!(buffered.flush().await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+        assert_eq!(buffered.shutdown().await.unwrap_err().kind(), io::ErrorKind::TimedOut);
     }
 }

@@ -1,6 +1,8 @@
 //! Signature Version 4: checking it in a header, a query and the chunks of a body, and presigning with it.
 
-use std::collections::HashSet;
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::sync::Arc;
 
 use hmac::{Hmac, KeyInit, Mac};
 use holdall_http::download::parse_date;
@@ -21,14 +23,28 @@ const EMPTY_SHA256: &str = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495
 const MAX_SIGNED_HEADERS: usize = 100;
 pub const QUERY_ESCAPES: &AsciiSet = &PATH_ESCAPES.add(b'/');
 
-/// A key for one day and region. Deriving it takes under a microsecond, so it is not cached.
+/// A key for one day and region.
+#[derive(Clone)]
 pub struct Signer {
     key: [u8; 32],
-    scope: String,
+    scope: Arc<str>,
+}
+
+thread_local! {
+    /// The last signer and its secret. Deriving one is two thirds of the hashing in a request.
+    static LAST_SIGNER: RefCell<Option<(String, Signer)>> = const { RefCell::new(None) };
 }
 
 impl Signer {
     fn new(secret: &str, scope: &str) -> Self {
+        LAST_SIGNER.with_borrow_mut(|last| match last {
+            // Both secrets are the server's own, so the time that this takes tells a caller nothing that they chose.
+            Some((known, signer)) if *signer.scope == *scope && known == secret => signer.clone(),
+            _ => last.insert((secret.into(), Self::derive(secret, scope))).1.clone(),
+        })
+    }
+
+    fn derive(secret: &str, scope: &str) -> Self {
         let mut parts = scope.split('/');
         let first = hmac(["AWS4", secret].concat().as_bytes(), &[parts.next().unwrap_or_default()]);
         Self { key: parts.fold(first, |key, part| hmac(&key, &[part])), scope: scope.into() }
@@ -60,13 +76,17 @@ impl Signer {
     }
 
     fn sign_request(&self, time: &str, canonical: &[u8]) -> String {
-        self.sign(&[ALGORITHM, time, &self.scope, &hex::encode(Sha256::digest(canonical))])
+        self.sign(&[ALGORITHM, time, &self.scope, hex::Buffer::<32>::new().format(&Sha256::digest(canonical).into())])
     }
 }
 
 fn hmac(key: &[u8], lines: &[&str]) -> [u8; 32] {
-    let mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
-    mac.chain_update(lines.join("\n")).finalize().into_bytes().into()
+    let mut mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
+    for (index, line) in lines.iter().enumerate() {
+        mac.update(if index > 0 { b"\n" } else { b"" });
+        mac.update(line.as_bytes());
+    }
+    mac.finalize().into_bytes().into()
 }
 
 /// What a client says that it signed.
@@ -96,7 +116,7 @@ pub fn check_header(
     let signed_at = parse_compact(date)
         .or_else(|| parse_date(date))
         .ok_or_else(|| denied("the request has no valid x-amz-date or Date"))?;
-    let time = if date.len() == 16 { date.into() } else { format_compact(signed_at) };
+    let time = if date.len() == 16 { Cow::from(date) } else { format_compact(signed_at).into() };
     let (caller, signer) = Signer::of_credential(store, credential, &time, Code::AuthorizationHeaderMalformed)?;
     let now = store.now();
     if (signed_at.seconds() - now.seconds()).abs() > MAX_SKEW_SECONDS {
@@ -156,18 +176,14 @@ fn check(
     claim: &Claim,
 ) -> Result<Signing> {
     // A name given again and again would have its value copied each time, before any secret is needed.
-    let mut signed = HashSet::new();
-    if !claim
-        .signed_headers
-        .split(';')
-        .all(|name| signed.len() < MAX_SIGNED_HEADERS && signed.insert(name.to_ascii_lowercase()))
-    {
+    let signed: Vec<&str> = claim.signed_headers.split(';').take(MAX_SIGNED_HEADERS + 1).collect();
+    let has = |names: &[&str], name: &str| names.iter().any(|listed| listed.eq_ignore_ascii_case(name));
+    if signed.len() > MAX_SIGNED_HEADERS || (1..signed.len()).any(|index| has(&signed[..index], signed[index])) {
         return Err(Error::new(
             Code::AuthorizationHeaderMalformed,
             "the list of signed headers has repeats, or is too long",
         ));
     }
-    let is_signed = |name: &str| signed.contains(name);
     // An added x-amz-copy-source would turn a presigned PUT into a read with the signer's rights. The payload's hash
     // has a line of its own in what is signed, and CloudFront adds its request id to whatever it passes on.
     let needs_signing =
@@ -178,7 +194,7 @@ fn check(
         .map(|name| name.as_str())
         .filter(needs_signing)
         .chain(["host"])
-        .find(|name| !is_signed(name))
+        .find(|name| !has(&signed, name))
     {
         return Err(denied(format!("the header {name:.64} is not signed")));
     }
@@ -187,7 +203,7 @@ fn check(
     );
     let matches = addresses.iter().any(|address| {
         let canonical = canonical_request(&head.method, &address.path, &query, claim, |name, text| match name {
-            "host" => text.extend(address.host.bytes()),
+            "host" => text.extend(address.host.as_bytes()),
             _ => joined_values(head, name, text, collapse_spaces),
         });
         same_signature(&signer.sign_request(claim.time, &canonical), claim.signature)
@@ -218,15 +234,14 @@ fn canonical_request(
     value_of: impl Fn(&str, &mut Vec<u8>),
 ) -> Vec<u8> {
     let mut text = Vec::with_capacity(512);
-    let line = |text: &mut Vec<u8>, line: &str| text.extend(line.bytes().chain([b'\n']));
-    [method.as_str(), path, query].into_iter().for_each(|part| line(&mut text, part));
+    let add = |text: &mut Vec<u8>, parts: &[&str]| parts.iter().for_each(|part| text.extend(part.as_bytes()));
+    add(&mut text, &[method.as_str(), "\n", path, "\n", query, "\n"]);
     for name in claim.signed_headers.split(';') {
-        text.extend(name.bytes().chain([b':']));
+        add(&mut text, &[name, ":"]);
         value_of(name, &mut text);
         text.push(b'\n');
     }
-    ["", claim.signed_headers].into_iter().for_each(|part| line(&mut text, part));
-    text.extend(claim.payload_hash.bytes());
+    add(&mut text, &["\n", claim.signed_headers, "\n", claim.payload_hash]);
     text
 }
 

@@ -73,7 +73,7 @@ pub fn add_metadata(headers: &mut HeaderMap, attributes: &Attributes) {
 
 pub fn add_version(headers: &mut HeaderMap, version: Option<&str>) {
     if let Some(version) = version {
-        set_header(headers, "x-amz-version-id", version);
+        set_header(headers, const { HeaderName::from_static("x-amz-version-id") }, version);
     }
 }
 

@@ -9,20 +9,20 @@ use super::description::{self, STANDARD_HEADERS};
 use crate::call::Call;
 use crate::error::{invalid_request, xml_error};
 
-pub async fn object(call: Call<'_>, object: &ObjectRef) -> Result<Response> {
-    let overrides = overrides(&call)?;
+pub async fn object(call: &Call<'_>, object: &ObjectRef) -> Result<Response> {
+    let overrides = overrides(call)?;
     let mut options = ReadOptions { version: call.version()?, range: requested_range(&call.head.headers) };
     let part = match call.query.number("partNumber")? {
         Some(_) if options.range.is_some() => {
             return Err(invalid_request("a request cannot have both Range and partNumber"));
         }
-        Some(number) => Some(Box::pin(find_part(&call, object, options.version.as_deref(), number)).await?),
+        Some(number) => Some(Box::pin(find_part(call, object, options.version.as_deref(), number)).await?),
         None => None,
     };
     options.range = part.as_ref().map_or(options.range, |part| part.range);
     let Download { mut response, info } = match download(call.store, &call.caller, object, &call.head, options).await {
         Err(error) if matches!(error.code, Code::NoSuchKey | Code::MethodNotAllowed) => {
-            return Ok(Box::pin(absent(&call, object, &error)).await);
+            return Ok(Box::pin(absent(call, object, &error)).await);
         }
         found => found?,
     };

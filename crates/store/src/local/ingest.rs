@@ -5,17 +5,22 @@ use std::sync::Arc;
 use bytes::Bytes;
 use fast_md5::Md5;
 use futures_util::StreamExt;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::Engine;
 use super::blob_file::BlobWriter;
 use super::buffer::Buffer;
 use super::vault::{StagedFile, Vault};
+use crate::budget::holding;
 use crate::{Body, Error, Integrity, Result};
 
 /// Bodies up to this size are stored in the database, where many share one sync. Around here a file gets cheaper.
 pub const INLINE_LIMIT: usize = 64 << 10;
+
+/// Full buffers that may wait to be hashed and written, beyond one for each upload. A lone upload gets a queue long
+/// enough to ride out the disk's pauses, and a crowd takes no more memory for it.
+static SHARED_PLACES: Semaphore = Semaphore::const_new(32);
 
 pub(super) struct NewBlob {
     pub hash: blake3::Hash,
@@ -33,7 +38,8 @@ pub(super) async fn ingest(engine: &Arc<Engine>, mut body: Body, integrity: &Int
     engine.admit_content(body.length()).await?;
     let small = body.length().is_none_or(|length| length <= INLINE_LIMIT as u64)
         && body.peek(INLINE_LIMIT + 1).await?.len() <= INLINE_LIMIT;
-    let blob = if small { inline(body.bytes().await?) } else { write_file(engine.vault.clone(), body).await? };
+    let blob =
+        if small { inline(body.bytes().await?) } else { Box::pin(write_file(engine.vault.clone(), body)).await? };
     integrity.check_md5(blob.md5)?;
     Ok(blob)
 }
@@ -54,11 +60,16 @@ async fn write_file(vault: Arc<dyn Vault>, mut body: Body) -> Result<NewBlob> {
         Ok(())
     });
     let mut file = Stage::new(Sink { vault, writer: None, hasher: blake3::Hasher::new() }, Sink::write);
-    let mut buffer = Buffer::empty();
+    let (mut buffer, own_place) = (Buffer::empty(), Arc::new(Semaphore::new(1)));
     while let Some(chunk) = body.next().await.transpose()? {
         let mut rest = buffer.fill(&chunk);
         while !rest.is_empty() {
-            let full = std::mem::replace(&mut buffer, Buffer::empty()).freeze();
+            let full = tokio::select! {
+                biased;
+                place = own_place.clone().acquire_owned() => holding(buffer.freeze(), place),
+                place = SHARED_PLACES.acquire() => holding(buffer.freeze(), place),
+            };
+            buffer = Buffer::empty();
             md5 = md5.feed(full.clone()).await?;
             file = file.feed(full).await?;
             rest = buffer.fill(rest);
@@ -102,7 +113,7 @@ type Work<S> = fn(&mut S, &[u8]) -> Result<()>;
 /// Blocking work on a stream of buffers. It holds a thread only while buffers are queued, so slow uploads hold none.
 enum Stage<S> {
     Unused(S, Work<S>),
-    Running(mpsc::Sender<Bytes>, JoinHandle<Result<S>>),
+    Running(mpsc::UnboundedSender<Bytes>, JoinHandle<Result<S>>),
 }
 
 impl<S: Send + 'static> Stage<S> {
@@ -114,17 +125,17 @@ impl<S: Send + 'static> Stage<S> {
         let (queue, task) = match self {
             Self::Running(queue, task) => (queue, task),
             Self::Unused(state, work) => {
-                let (queue, queued) = mpsc::channel(4);
+                let (queue, queued) = mpsc::unbounded_channel();
                 (queue, tokio::spawn(Self::run(state, work, queued)))
             }
         };
-        match queue.send(bytes).await {
+        match queue.send(bytes) {
             Ok(()) => Ok(Self::Running(queue, task)),
             Err(_) => Err(task.await?.err().unwrap_or_else(|| Error::internal("a write stopped early"))),
         }
     }
 
-    async fn run(mut state: S, work: Work<S>, mut queued: mpsc::Receiver<Bytes>) -> Result<S> {
+    async fn run(mut state: S, work: Work<S>, mut queued: mpsc::UnboundedReceiver<Bytes>) -> Result<S> {
         while let Some(first) = queued.recv().await {
             let burst = move || {
                 let mut ready = std::iter::once(first).chain(std::iter::from_fn(|| queued.try_recv().ok()));

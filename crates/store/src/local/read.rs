@@ -54,7 +54,7 @@ impl Engine {
                         return Ok(Object { info, range, body });
                     }
                     // Only what a snapshot shows after the pin is certain to stay, so look again.
-                    pin = self.pin(content).await?;
+                    pin = Box::pin(self.pin(content)).await?;
                     continue;
                 }
             };

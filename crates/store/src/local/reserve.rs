@@ -22,6 +22,9 @@ const REVIEW_BYTES: u64 = 256 << 10;
 /// About what an object takes besides its bytes.
 const ROW_BYTES: u64 = 1024;
 
+/// With less than this free, the log is kept short.
+const ROOMY_BYTES: u64 = 128 << 20;
+
 /// Another write may take the room that was just made.
 const ATTEMPTS: usize = 4;
 
@@ -54,6 +57,11 @@ impl Reserve {
         held.set_len(0)
     }
 
+    /// Whether the log takes room that `incoming` bytes, or those after them, may need.
+    fn is_log_in_the_way(&self, incoming: u64) -> bool {
+        self.length("holdall.db-wal") > MARGIN && free_bytes(&self.folder) < incoming.saturating_add(ROOMY_BYTES)
+    }
+
     fn length(&self, name: &str) -> u64 {
         self.folder.join(name).metadata().map_or(0, |file| file.len())
     }
@@ -75,6 +83,16 @@ fn allocate(file: &File, from: u64, bytes: u64) -> io::Result<()> {
 #[cfg(not(target_os = "linux"))]
 use write_zeros as allocate;
 
+#[cfg(target_os = "linux")]
+fn free_bytes(folder: &Path) -> u64 {
+    rustix::fs::statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn free_bytes(_: &Path) -> u64 {
+    u64::MAX
+}
+
 fn write_zeros(mut file: &File, from: u64, bytes: u64) -> io::Result<()> {
     io::Seek::seek(&mut file, io::SeekFrom::Start(from))?;
     io::copy(&mut io::Read::take(io::repeat(0), bytes), &mut file).map(drop)
@@ -92,6 +110,10 @@ impl Engine {
         let bytes = length.filter(|length| *length <= INLINE_LIMIT as u64).map_or(REVIEW_BYTES, |n| n + ROW_BYTES);
         if reserve.unreviewed.fetch_add(bytes, Ordering::Relaxed) + bytes < REVIEW_BYTES {
             return Ok(());
+        }
+        if reserve.is_log_in_the_way(length.unwrap_or(0)) {
+            // If the disk is too full for this, the write will say so.
+            let _ = self.blocking(|engine| engine.catalog.empty_log()).await;
         }
         if reserve.length("reserve") < self.reserve_needed(reserve)? {
             self.blocking(Self::restore_reserve).await?;

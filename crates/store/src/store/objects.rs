@@ -55,14 +55,14 @@ impl Mount {
 impl Store {
     pub async fn head(&self, caller: &Caller, object: &ObjectRef, version: Option<&str>) -> Result<ObjectInfo> {
         if let Some((store, viewer)) = self.content(caller, object.bucket(), version)? {
-            return store.head(&viewer, object.key()).await;
+            return Box::pin(store.head(&viewer, object.key())).await;
         }
         self.readable(caller, object, version.is_some()).await?.backend.head(object, version).await
     }
 
     pub async fn get(&self, caller: &Caller, object: &ObjectRef, options: ReadOptions) -> Result<Object> {
         if let Some((store, viewer)) = self.content(caller, object.bucket(), options.version.as_deref())? {
-            return store.get(&viewer, object.key(), options.range).await;
+            return Box::pin(store.get(&viewer, object.key(), options.range)).await;
         }
         self.readable(caller, object, options.version.is_some()).await?.backend.get(object, &options).await
     }

@@ -7,7 +7,7 @@ use crate::{Caller, Code, Condition, Error, ObjectRef, Result};
 impl Store {
     /// Checks that `caller` may read the object or one of its versions, which public reading never includes.
     pub(super) async fn readable(&self, caller: &Caller, object: &ObjectRef, old_version: bool) -> Result<&Mount> {
-        if caller.may(Right::Read, object) || (!old_version && self.is_public(object.bucket()).await?) {
+        if caller.may(Right::Read, object) || (!old_version && Box::pin(self.is_public(object.bucket())).await?) {
             return self.mount(object.bucket());
         }
         Err(refusal(caller, Right::Read, object))

@@ -30,7 +30,7 @@ async fn equal_bytes_are_stored_once_and_freed_with_their_last_name() {
 #[tokio::test]
 async fn the_space_of_small_objects_returns() {
     let f = Fixture::disk().await;
-    let names: Vec<_> = (0..400).map(|n| format!("limited/{n}")).collect();
+    let names: Vec<_> = (0..800).map(|n| format!("limited/{n}")).collect();
     join_all(names.iter().enumerate().map(|(seed, name)| f.put(name, random(seed as u64, 60_000)))).await;
     let size = || fs::metadata(f.folder().join("holdall.db")).unwrap().len();
     assert!(size() > 10 << 20);

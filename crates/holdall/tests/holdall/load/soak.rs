@@ -13,7 +13,7 @@ use super::*;
 const CONFIG: &str = "{cleanup_interval: 1s, buckets: {soak: {ttl: 30s, versioning: true, version_ttl: 5s}}}";
 
 /// Where the store forces the log to restart, and one commit more.
-const MOST_LOG_KIB: usize = 36 << 10;
+const MOST_LOG_KIB: usize = 52 << 10;
 
 const QUICK_ROUNDS: u64 = 12;
 

@@ -15,7 +15,10 @@ const FORMAT: i64 = STEPS.len() as i64;
 const STEPS: [&str; 2] = [include_str!("schema.sql"), include_str!("format_2.sql")];
 
 /// The size, in bytes, past which the write-ahead log is made to start again.
-pub(super) const LOG_LIMIT: u64 = 32 << 20;
+pub(super) const LOG_LIMIT: u64 = 48 << 20;
+
+/// The size at which SQLite copies it into the database. Half of this made small writes a tenth slower.
+const CHECKPOINT_BYTES: u64 = 32 << 20;
 
 pub(super) fn open_or_create(folder: &Path, path: &Path) -> Result<Connection> {
     let connection = match open_existing(path)? {
@@ -27,7 +30,7 @@ pub(super) fn open_or_create(folder: &Path, path: &Path) -> Result<Connection> {
     };
     // A long log lets one checkpoint write a page that many commits changed. Reusing the log's file spares each sync a
     // change of size.
-    connection.pragma_update(None, "wal_autocheckpoint", LOG_LIMIT / 2 / 4096)?;
+    connection.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_BYTES / 4096)?;
     connection.pragma_update(None, "journal_size_limit", LOG_LIMIT)?;
     // A deleted small object would otherwise stay readable in the file's free pages.
     connection.execute_batch("PRAGMA secure_delete = ON; PRAGMA cache_size = -8192")?;
@@ -112,6 +115,10 @@ pub(in crate::local) fn open_as_it_is(path: &Path) -> Result<Connection> {
     }
 }
 
+pub(in crate::local) fn is_of_older_format(path: &Path) -> bool {
+    matches!(open(path).and_then(|connection| format_of(&connection)), Ok(1..FORMAT))
+}
+
 /// Copies the whole log into the database, so that the next write starts it again. `false` if others were in the way.
 ///
 /// SQLite's own checkpoints do that only in a moment when nobody else is using the log, which under load never comes.
@@ -136,9 +143,16 @@ fn format_of(connection: &Connection) -> Result<i64> {
 
 /// Every transaction checks, because a newer Holdall may upgrade the folder under a running process.
 pub(super) fn check_format(connection: &Connection) -> Result<()> {
-    let found = format_of(connection)?;
+    with_format_checked(connection, || Ok(()))
+}
+
+/// The statement that checks is still running during `work`.
+pub(super) fn with_format_checked<T>(connection: &Connection, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let mut statement = connection.prepare_cached("PRAGMA user_version")?;
+    let mut rows = statement.raw_query();
+    let found: i64 = rows.next()?.map_or(Ok(0), |row| row.get(0))?;
     if found == FORMAT {
-        return Ok(());
+        return work();
     }
     // Closing would otherwise copy the newer program's log into the database.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;

@@ -2,6 +2,7 @@
 
 mod bell;
 mod connect;
+mod readers;
 mod tx;
 mod writer;
 
@@ -10,15 +11,13 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
-pub(super) use connect::open_as_it_is;
+pub(super) use connect::{is_of_older_format, open_as_it_is};
 pub(super) use tx::{Tx, from_json, to_json};
 
 use crate::{Clock, Result};
 use bell::Bell;
+use readers::Readers;
 use writer::Writer;
-
-/// Reading connections kept between uses. A burst may open more.
-const IDLE_READERS: usize = 8;
 
 pub(super) struct Catalog {
     clock: Clock,
@@ -30,7 +29,7 @@ enum Medium {
     /// The writer comes last, so that its connection is the one that closes the database and empties the log.
     Disk {
         path: PathBuf,
-        readers: Mutex<Vec<Connection>>,
+        readers: Readers,
         writer: Writer,
     },
     Memory(Mutex<Connection>),
@@ -41,7 +40,7 @@ impl Catalog {
         let path = folder.join("holdall.db");
         let writer =
             Writer::start(connect::open_or_create(folder, &path)?, path.with_extension("db-wal"), clock.clone())?;
-        Ok(Self { clock, medium: Medium::Disk { path, readers: Mutex::default(), writer }, bell: Bell::default() })
+        Ok(Self { clock, medium: Medium::Disk { path, readers: Readers::default(), writer }, bell: Bell::default() })
     }
 
     pub fn in_memory(clock: Clock) -> Result<Self> {
@@ -50,7 +49,7 @@ impl Catalog {
 
     /// Runs queries on one snapshot, on the calling thread: a lookup takes less time than handing it to another.
     pub fn read<T>(&self, queries: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
-        self.with_connection(|connection| queries(&Tx::begin_read(connection, self.clock.now())?))
+        self.with_connection(|connection| Tx::read(connection, self.clock.now(), queries))
     }
 
     /// Makes a change and returns once it is durable.
@@ -88,16 +87,7 @@ impl Catalog {
     fn with_connection<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         match &self.medium {
             Medium::Memory(connection) => work(&connection.lock()),
-            Medium::Disk { path, readers, .. } => {
-                let idle = readers.lock().pop();
-                let connection = idle.map_or_else(|| connect::open(path), Ok)?;
-                let result = work(&connection);
-                let mut readers = readers.lock();
-                if readers.len() < IDLE_READERS {
-                    readers.push(connection);
-                }
-                result
-            }
+            Medium::Disk { path, readers, .. } => readers.lend(path, work),
         }
     }
 }

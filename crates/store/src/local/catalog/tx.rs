@@ -8,7 +8,7 @@ use rusqlite::{CachedStatement, Connection, Params, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::connect::check_format;
+use super::connect::{check_format, with_format_checked};
 use crate::local::vault::StagedFile;
 use crate::{Code, Error, Result, Timestamp};
 
@@ -23,20 +23,26 @@ pub(in crate::local) struct Tx<'c> {
 }
 
 impl<'c> Tx<'c> {
-    pub(super) fn begin_read(connection: &'c Connection, now: Timestamp) -> Result<Self> {
-        Self::begin(connection, "BEGIN", || now)
+    /// Runs queries on one snapshot. SQLite keeps a snapshot while any statement is unfinished, so the check of the
+    /// format holds it, which spares each read a BEGIN and a ROLLBACK.
+    pub(super) fn read<T>(
+        connection: &'c Connection,
+        now: Timestamp,
+        queries: impl FnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
+        with_format_checked(connection, || queries(&Self::at(connection, now)))
     }
 
     /// Reads the clock only once it holds the lock, so that times rise in the order of commits.
     pub(super) fn begin_write(connection: &'c Connection, now: impl FnOnce() -> Timestamp) -> Result<Self> {
-        Self::begin(connection, "BEGIN IMMEDIATE", now)
-    }
-
-    fn begin(connection: &'c Connection, sql: &str, now: impl FnOnce() -> Timestamp) -> Result<Self> {
-        connection.prepare_cached(sql)?.execute([])?;
-        let tx = Self { connection, now: now(), next_id: Cell::new(None), adopted: RefCell::default() };
+        connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
+        let tx = Self::at(connection, now());
         check_format(connection)?;
         Ok(tx)
+    }
+
+    fn at(connection: &'c Connection, now: Timestamp) -> Self {
+        Self { connection, now, next_id: Cell::new(None), adopted: RefCell::default() }
     }
 
     pub(super) fn commit(self) -> Result<()> {

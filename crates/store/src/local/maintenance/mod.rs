@@ -28,6 +28,11 @@ pub fn is_data_folder(folder: &Path) -> bool {
     folder.join(DATABASE).is_file()
 }
 
+/// Whether opening the folder as a store would upgrade it. A folder that cannot be read says why when it is opened.
+pub fn is_of_older_format(folder: &Path) -> bool {
+    is_data_folder(folder) && catalog::is_of_older_format(&folder.join(DATABASE))
+}
+
 /// A folder's database, and a lock that keeps every file that it names in place.
 struct Held {
     database: Connection,
