@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::connection::OUTBOX_LINES;
 use crate::dispatch::{Origin, Reply};
 use crate::{Connection, MAX_MESSAGE_BYTES, RpcError, Service, Version, headers};
-use sessions::Sessions;
+use sessions::{Found, Sessions};
 use stream::{Exchange, Step};
 
 /// A reply is one JSON body, unless a notification or a long wait comes before it.
@@ -46,9 +46,12 @@ impl HttpEndpoint {
         let modern =
             header_text(&head.headers, headers::VERSION).and_then(Version::named).is_some_and(Version::is_modern);
         let id = header_text(&head.headers, headers::SESSION).filter(|_| !modern);
-        let session = id.and_then(|id| self.sessions.find(caller, id));
+        let session = match id.map(|id| self.sessions.find(caller, id)) {
+            Some(Found::Live(session)) => Some(session),
+            Some(Found::Ended) => return refusal(StatusCode::NOT_FOUND, "the session has ended"),
+            Some(Found::Unknown) | None => None,
+        };
         match (&head.method, session) {
-            (_, Some(session)) if session.is_closed() => refusal(StatusCode::NOT_FOUND, "the session has ended"),
             (&Method::POST, session) => self.post(service, caller, session, head.headers, body).await,
             (&Method::GET, Some(session)) => {
                 let (outbox, lines) = mpsc::channel(OUTBOX_LINES);
@@ -59,8 +62,8 @@ impl HttpEndpoint {
                 });
                 Exchange { lines, answering }.into_response(Step::Silence)
             }
-            (&Method::DELETE, Some(session)) => {
-                session.closing().cancel();
+            (&Method::DELETE, Some(_)) => {
+                self.sessions.end(caller, id.unwrap_or_default());
                 empty_response(StatusCode::OK)
             }
             // A restart has lost what the client subscribed to, and this tells it to start again.
