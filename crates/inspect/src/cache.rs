@@ -20,11 +20,14 @@ const IDLE_TIME: Duration = Duration::from_secs(3600);
 /// An entry that was used this recently may be about to be opened.
 const IN_USE: Duration = Duration::from_secs(45);
 
+/// Between two looks at whether an entry's object still exists.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
 /// Making an entry goes on after the call that began it has run out of time.
 pub const MAKING_TIME: Duration = Duration::from_secs(600);
 
 /// Raised when the same content would give another entry.
-const FORMAT: u32 = 3;
+const FORMAT: u32 = 4;
 
 pub struct Cache {
     directory: PathBuf,
@@ -88,13 +91,14 @@ impl Cache {
                     folder::create_dir(&self.directory)?;
                     let (draft, inspector, entry) =
                         (Draft::beside(&path)?, source.reader.inspector.clone(), path.clone());
-                    let filling = make(draft.0.clone());
+                    let (filling, source) = (make(draft.0.clone()), source.clone());
                     let task = tokio::spawn(async move {
                         let made = filling.await;
                         let (kept, directory) = (entry.clone(), inspector.cache.directory.clone());
                         let keep = move || made.and_then(|()| Ok(keep(draft, &kept, &directory)?));
                         let outcome = tokio::task::spawn_blocking(keep).await;
                         inspector.cache.making.lock().remove(&entry);
+                        tokio::spawn(remove_with(source, entry));
                         outcome?
                     });
                     all.entry(path.clone()).or_insert(async { task.await? }.boxed().shared()).clone()
@@ -118,6 +122,18 @@ impl Cache {
         if let Some(earlier) = self.cleaner.lock().replace(cleaner.abort_handle()) {
             earlier.abort();
         }
+    }
+}
+
+/// Removes an entry once its content is gone, however and by whichever process it was deleted.
+async fn remove_with(source: Source, entry: PathBuf) {
+    let mut pause = Duration::from_secs(1);
+    while entry.exists() {
+        tokio::time::sleep(pause).await;
+        if Box::pin(source.is_deleted()).await {
+            let _ = fs::remove_file(&entry);
+        }
+        pause = LONGEST_PAUSE.min(2 * pause);
     }
 }
 

@@ -4,9 +4,16 @@ use std::io;
 
 use bytes::{Buf, Bytes};
 use flate2::{Decompress, FlushDecompress, Status};
-use zstd::stream::raw::{Decoder, Operation, OutBuffer};
+use holdall_store::budget::Share;
+use zstd::stream::raw::{DParameter, Decoder, Operation, OutBuffer};
+
+use crate::DECODED;
 
 const CHUNK_BYTES: usize = 256 << 10;
+
+/// 8 MiB, which serves every level up to 19, and 128 MiB.
+const USUAL_WINDOW_LOG: u32 = 23;
+const WIDEST_WINDOW_LOG: u32 = 27;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
@@ -34,15 +41,34 @@ pub struct Inflater {
     state: State,
     /// Whether the input may end here. Logs that were appended to have many members.
     pub between_members: bool,
+    wide_window: Option<Share>,
+}
+
+fn zstd_up_to(window_log: u32) -> io::Result<State> {
+    let mut decoder = Decoder::new()?;
+    decoder.set_parameter(DParameter::WindowLogMax(window_log))?;
+    Ok(State::Zstd(decoder))
 }
 
 impl Inflater {
     pub fn new(codec: Codec) -> io::Result<Self> {
         let state = match codec {
             Codec::Gzip => State::Gzip(Decompress::new_gzip(15)),
-            Codec::Zstd => State::Zstd(Decoder::new()?),
+            Codec::Zstd => zstd_up_to(USUAL_WINDOW_LOG)?,
         };
-        Ok(Self { state, between_members: false })
+        Ok(Self { state, between_members: false, wide_window: None })
+    }
+
+    /// For zstd that was made with `--long` or `--ultra`.
+    pub async fn wide() -> holdall_store::Result<Self> {
+        let wide_window = Some(DECODED.claim(1 << WIDEST_WINDOW_LOG).await?);
+        Ok(Self { state: zstd_up_to(WIDEST_WINDOW_LOG)?, between_members: false, wide_window })
+    }
+
+    /// Whether a [`Self::wide`] one may get past this error of ours.
+    pub fn is_too_narrow(&self, error: &io::Error) -> bool {
+        // The library gives only zstd's own words for it.
+        self.wide_window.is_none() && error.to_string().contains("too much memory")
     }
 
     /// Takes from `input` what makes up to a chunk. Nothing comes out only if more must go in.

@@ -23,6 +23,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use holdall_store::budget::Budget;
 use holdall_store::{Caller, Code, Error, ObjectRef, Result, Store};
 pub use holdall_worker::{Format, Layout, Picture};
 pub use query::{Language, QueryAnswer, QueryRequest};
@@ -31,6 +32,9 @@ pub use search::{Found, MAX_CONTEXT, SearchRequest};
 
 /// How long one call works. Clients give up after about a minute.
 pub const CALL_TIME: Duration = Duration::from_secs(40);
+
+/// For what a call must hold whole: the text of a PDF, or a wide zstd window.
+static DECODED: Budget = Budget::of_mib(1024, "large PDFs and zstd files open");
 
 /// What all calls in a process share. It costs nothing until it is used.
 pub struct Inspector {

@@ -3,10 +3,12 @@
 use std::time::Instant;
 
 use bytes::Bytes;
+use holdall_store::budget::holding;
 use holdall_store::{Body, Code, Error, Result};
 use holdall_worker::Job;
 use tokio::io::AsyncWriteExt;
 
+use crate::DECODED;
 use crate::cache::MAKING_TIME;
 use crate::kind::check_size;
 use crate::source::Source;
@@ -36,6 +38,8 @@ impl Pdf {
             check_size("a PDF's text", file.metadata().await?.len(), MAX_TEXT_BYTES)
         };
         let (path, _) = source.reader.inspector.cache.entry(source, "pdf", deadline, extract).await?;
+        // The file, its pages and their join.
+        let share = DECODED.claim(3 * tokio::fs::metadata(&path).await?.len()).await?;
         let pages: Vec<Option<String>> =
             serde_json::from_slice(&tokio::fs::read(path).await?).map_err(Error::internal)?;
         let (mut text, mut ends, mut textless) = (String::new(), Vec::new(), Vec::new());
@@ -45,7 +49,7 @@ impl Pdf {
             text.extend([&page, "\n"]);
             ends.push(text.len() as u64);
         }
-        Ok(Self { text: text.into(), ends, textless })
+        Ok(Self { text: holding(text.into(), share), ends, textless })
     }
 
     /// From 1.

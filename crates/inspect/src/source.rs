@@ -1,6 +1,6 @@
 //! One version of an object, read by ranges. It stays that version whatever is written meanwhile.
 
-use holdall_store::{Body, ByteRange, Code, Error, Object, ObjectInfo, ObjectRef, ReadOptions, Result};
+use holdall_store::{Body, ByteRange, Caller, Code, Error, Object, ObjectInfo, ObjectRef, ReadOptions, Result};
 
 use crate::Reader;
 
@@ -43,6 +43,14 @@ impl Source {
         let ObjectInfo { size, etag, modified, version, .. } = &self.info;
         let caller = (self.reader.caller.is_admin(), self.reader.caller.key_id());
         blake3::hash(format!("{:?}", (caller, &self.object, size, etag, modified, version)).as_bytes())
+    }
+
+    /// Whether the store has nothing left of this version, for anyone.
+    pub async fn is_deleted(&self) -> bool {
+        match self.reader.store.head(&Caller::owner(), &self.object, self.info.version.as_deref()).await {
+            Ok(found) => found.etag != self.info.etag,
+            Err(error) => is_gone(&error) || error.code == Code::NoSuchBucket,
+        }
     }
 
     /// More bytes of the same version.

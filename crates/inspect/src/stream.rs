@@ -129,7 +129,14 @@ impl Stream {
             Some(inflater) => {
                 // Inflating never waits, and would otherwise keep this thread from other requests.
                 tokio::task::yield_now().await;
-                inflater.inflate(&mut progress.input).map_err(|error| format!("does not decompress ({error})"))
+                match inflater.inflate(&mut progress.input) {
+                    Err(error) if inflater.is_too_narrow(&error) => {
+                        let inflater = Some(Box::pin(Inflater::wide()).await?);
+                        (*progress, self.body) = (Progress { inflater, ..Progress::default() }, Body::default());
+                        return Ok(true);
+                    }
+                    chunk => chunk.map_err(|error| format!("does not decompress ({error})")),
+                }
             }
             None => Ok(std::mem::take(&mut progress.input)),
         };

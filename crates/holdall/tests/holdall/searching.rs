@@ -145,6 +145,20 @@ fn a_letter_that_a_legacy_charset_hides_is_not_missed_in_silence() {
     let home = Home::new();
     let mut client = home.stdio(&[]);
     client.write("a.csv", b"navn,by\nJ\xF8rn,Troms\xF8\n");
-    assert_says(text(&client.ok("store_search", json!({"ref": "a.csv", "pattern": "Tromsø"}))["note"]), "(?-u:.)");
+    let missed = client.ok("store_search", json!({"ref": "a.csv", "pattern": "Tromsø"}));
+    assert_eq!(missed["complete"], false);
+    assert_says(text(&missed["faults"][0]), "(?-u:.)");
     assert_eq!(client.ok("store_search", json!({"ref": "a.csv", "pattern": "Troms(?-u:.)"}))["matches"], 1);
+}
+
+#[test]
+fn a_wide_zstd_window_is_read_even_after_a_usual_one() {
+    let home = Home::new();
+    let mut client = home.stdio(&[]);
+    let mut wide = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    wide.window_log(27).unwrap();
+    std::io::Write::write_all(&mut wide, b"needle two\n").unwrap();
+    client.write("log", [zstd("needle one\n".to_owned() + &"hay\n".repeat(100_000)), wide.finish().unwrap()].concat());
+    let (lines, _) = search(&mut client, json!({"ref": "log", "pattern": "needle"}));
+    assert_eq!(lines, ["1:needle one", "100002:needle two"]);
 }

@@ -17,6 +17,7 @@ use object::Scan;
 use scanner::{OVERLAP_BYTES, PIECE_BYTES, Settings};
 use targets::Targets;
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 
 use crate::source::is_gone;
 use crate::{Reader, in_time};
@@ -29,6 +30,10 @@ const FAULTS_SHOWN: usize = 3;
 
 /// More than there are cores in a small machine, because remote objects spend their time waiting.
 const PARALLEL_OBJECTS: usize = 8;
+
+/// A scan holds a blocking thread while it waits for up to three more. With all of the runtime's 512 so taken, none
+/// would ever finish.
+static SCANS: Semaphore = Semaphore::const_new(64);
 
 pub struct SearchRequest {
     pub pattern: String,
@@ -97,7 +102,9 @@ async fn search(reader: &Reader, within: Prefix, request: &SearchRequest) -> Res
                 return Ok((object, false, None));
             }
             let must_stop = move || awaited.strong_count() == 0 || Instant::now() > deadline;
+            let turn = SCANS.acquire().await;
             let scan = move || {
+                let _turn = turn;
                 let scan = runtime.block_on(object::scan(&reader, &object, place.as_deref(), settings, must_stop));
                 (object, place.is_some(), Some(scan))
             };
@@ -189,8 +196,8 @@ impl Found {
             self.fail(fault);
         }
         if scan.is_not_utf8 {
-            self.note = Some(format!(
-                "{object} is not all UTF-8, so letters beyond ASCII may be missed. Write each as (?-u:.)."
+            self.fail(&format!(
+                "Letters beyond ASCII may be missed; write each as (?-u:.). {object} is not all UTF-8."
             ));
         }
         if scan.met_long_line {

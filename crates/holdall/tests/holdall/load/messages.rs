@@ -79,3 +79,21 @@ fn many_searches_at_once_take_turns() {
     // All at once, they take about 1,000.
     assert!(server.peak_mib() < 700);
 }
+
+/// Each scan of a large object waits for a second thread, and these are more than the runtime has.
+#[test]
+fn searches_of_many_objects_leave_threads_for_each_other() {
+    let home = Home::new();
+    let mut client = home.stdio(&[]);
+    client.write("files/logs/0", "hay hay hay hay\n".repeat(7 * MIB / 16) + "needle\n");
+    for copy in 1..8 {
+        client.ok("store_copy", json!({"from": "files/logs/0", "to": format!("files/logs/{copy}")}));
+    }
+    let params = json!({"name": "store_search", "arguments": {"ref": "files/logs/", "pattern": "needle"}});
+    for id in 0..80 {
+        client.send(&json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}).to_string());
+    }
+    for _ in 0..80 {
+        assert!(ToolResult(client.receive()["result"].take()).fields()["matches"].is_number());
+    }
+}
