@@ -12,6 +12,7 @@ mod picture;
 mod results;
 mod save;
 mod sql;
+mod sql_case;
 mod sql_functions;
 mod sql_sums;
 mod table;

@@ -15,7 +15,7 @@ use rusqlite::{Connection, OpenFlags};
 use crate::results::Results;
 use crate::save::{TableWriter, delimited};
 use crate::table::Cell;
-use crate::{Answered, Fault, Result, Wanted, clip, sql_functions};
+use crate::{Answered, Fault, Result, Wanted, clip, sql_case, sql_functions};
 
 const MAX_VALUE_BYTES: i32 = 256 << 20;
 
@@ -55,6 +55,7 @@ pub fn run(
     database.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
     database.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)?;
     sql_functions::register(database)?;
+    sql_case::register(database)?;
     let (reads, read) = channel();
     database.authorizer(Some(move |context: AuthContext| match context.action {
         AuthAction::Read { column_name, .. } => {
@@ -71,11 +72,6 @@ pub fn run(
     let used: BTreeSet<String> = read.try_iter().collect();
     let relevant = notes.into_iter().filter(|(column, _)| column.as_ref().is_none_or(|column| used.contains(column)));
     let mut notes: Vec<_> = relevant.map(|(_, note)| note).collect();
-
-    let folds_case = ["like", "lower", "upper", "nocase"].iter().any(|word| query.to_lowercase().contains(word));
-    notes.extend(
-        (folds_case && !query.is_ascii()).then(|| "LIKE, lower and upper know the case of only A to Z.".into()),
-    );
 
     let names: Vec<String> = statement.column_names().map(String::from).collect();
     let mut results = Results::new(wanted);

@@ -44,7 +44,7 @@ fn what_is_unusual_is_kept_and_told() {
     let mut client = home.stdio(&[]);
     let late = format!("k,n\n{}\nb,N/A\n", "a,1\n".repeat(50_000));
     for (content, sql, answer, note) in [
-        (&*late, "SELECT count(n) c FROM t", "c\n50001\n", "line 50003 has"),
+        (&*late, "SELECT count(n) c FROM t", "c\n50000\n", "in line 50003"),
         (&*late, "SELECT count(k) c FROM t", "c\n50001\n", "null"),
         ("k,n\na,\"1,234\"\n", "SELECT typeof(n) c FROM t", "c\ntext\n", "thousands or decimals"),
         ("k;n\na;1.234\n", "SELECT typeof(n) c FROM t", "c\ntext\n", "thousands or decimals"),
@@ -52,8 +52,17 @@ fn what_is_unusual_is_kept_and_told() {
         ("k\tt\tn\n1\t\"Heroes\t10\n2\tLow\t20\n3\t12\"\t30\n", "SELECT sum(n) s FROM t", "s\n60\n", "null"),
         ("k,t,n\n1,\"Heroes,10\n2,Low,20\n3,12\",30\n", "SELECT sum(n) s FROM t", "s\n30\n", "whole rows"),
         ("Sales,Q1,\n\nid,v,w\n1,2,3\n3,4,5\n", "SELECT sum(w) s FROM t", "s\n8\n", "left out"),
-        ("k\nØlen\n", "SELECT count(*) c FROM t WHERE k LIKE 'ø%'", "c\n0\n", "only A to Z"),
-        ("k, n\na, b\n", "SELECT n FROM t", "n\nb\n", "null"),
+        ("k,n\nØlen,1\n", "SELECT n FROM t WHERE k LIKE 'ø%' AND k = 'øLEN' COLLATE NOCASE", "n\n1\n", "null"),
+        ("k,n\nÅs,1\nås,2\n", "SELECT upper(k) k, sum(n) s FROM t GROUP BY lower(k)", "k,s\nÅS,3\n", "null"),
+        ("k, n\na, b\n", "SELECT n FROM t", "n\nb\n", "If that is data"),
+        ("k, n\n1, \"b,  \"\"c\"\", d\"\n", "SELECT n FROM t", "n\n\"b,  \"\"c\"\", d\"\n", "null"),
+        ("1, \"Smith, J\"\n2, \"Li\"\n", "SELECT column2 n FROM t", "n\n\"Smith, J\"\nLi\n", "taken for data"),
+        ("2024-01-01,Oslo\n2024-01-02,Rome\n", "SELECT count(*) c FROM t", "c\n2\n", "taken for data"),
+        ("a@example.com,A\nb@example.com,B\n", "SELECT count(*) c FROM t", "c\n2\n", "taken for data"),
+        ("Ann,red\nBo,red\nCy,red\n", "SELECT count(*) c FROM t", "c\n3\n", "taken for data"),
+        ("city,2024-01-01\nOslo,5\n", "SELECT city FROM t", "city\nOslo\n", "null"),
+        ("k,n\na,9\nk,n\nb,10\n", "SELECT count(*) c, max(n) m FROM t", "c,m\n2,10\n", "repeat the header"),
+        ("k,n\nNA,9\nb,n/a\nc,10\n", "SELECT min(k) k, max(n) m FROM t", "k,m\nNA,10\n", "NULL for 1 values"),
         ("k,n\na,4 kg\n", "SELECT n FROM t", "n\n4 kg\n", "is text"),
         ("k,n\na,2 Jan 2024\n", "SELECT n FROM t", "n\n2 Jan 2024\n", "not YYYY-MM-DD"),
         ("k,n\na,$5\n", "SELECT n FROM t", "n\n$5\n", "is text"),
@@ -123,6 +132,17 @@ fn sums_are_exact_and_refuse_text() {
     assert!(cached() > 0);
     client.ok("store_delete", json!({"ref": "a.csv"}));
     assert_eq!(cached(), 0);
+}
+
+#[test]
+fn a_loaded_table_goes_with_its_object_whoever_deletes_that() {
+    let home = Home::with_config("buckets: {files: {versioning: false}}");
+    let (mut client, server) = (home.stdio(&[]), home.serve(&[]));
+    query(&mut client, "n\n1\n", "SELECT n FROM t", json!({}));
+    let cached = || std::fs::read_dir(home.path("data/cache")).unwrap().count();
+    assert_eq!(cached(), 1);
+    server.s3().ok("DELETE", "/files/a.csv", &[], "");
+    eventually(|| cached() == 0);
 }
 
 #[test]

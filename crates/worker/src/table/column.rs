@@ -37,7 +37,11 @@ struct Attempt {
 
 #[derive(Default)]
 pub struct Column {
+    /// Not counting those that are `missing`.
     pub values: u64,
+    /// Such as `N/A`. They are null among numbers, and stay text elsewhere.
+    pub missing: u64,
+    first_missing: Example,
     pub untyped: u64,
     booleans: u64,
     numbers: u64,
@@ -64,6 +68,11 @@ impl Column {
         match cell {
             Cell::Null => return,
             Cell::Untyped(_) if cell.is_blank() => return,
+            Cell::Untyped(text) | Cell::Text(text) if means_missing(text) => {
+                self.first_missing.get_or_insert_with(|| (place, text.trim().into()));
+                self.missing += 1;
+                return;
+            }
             Cell::Untyped(text) => self.add_untyped(place, text),
             Cell::Text(text) => {
                 self.first_text.get_or_insert_with(|| (place, clip(text, 40)));
@@ -127,8 +136,24 @@ impl Column {
         }
     }
 
-    /// `evident` is the mark of the table's other columns. `point_is_usual` holds unless the file has the semicolons of countries that write a decimal comma.
+    /// `evident` is the mark of the table's other columns. `point_is_usual` holds unless the file has the semicolons of
+    /// countries that write a decimal comma.
     pub fn verdict(
+        &self,
+        place: &str,
+        decimal_comma: Option<bool>,
+        evident: Option<bool>,
+        point_is_usual: bool,
+    ) -> Verdict {
+        let mut verdict = self.verdict_on_values(place, decimal_comma, evident, point_is_usual);
+        if let Some((at, text)) = self.first_missing.as_ref().filter(|_| verdict.kind != Type::Text) {
+            let note = format!("has NULL for {} values such as {text:?} in {place} {at}.", self.missing);
+            verdict.note = Some(verdict.note.map_or_else(|| note.clone(), |other| format!("{other} It {note}")));
+        }
+        verdict
+    }
+
+    fn verdict_on_values(
         &self,
         place: &str,
         decimal_comma: Option<bool>,
@@ -208,10 +233,18 @@ impl Verdict {
             Cell::Untyped(text) if self.kind != Type::Text => {
                 number::parse(text, self.decimal_comma).unwrap_or(Cell::Null)
             }
+            Cell::Text(text) if self.kind != Type::Text && means_missing(text) => Cell::Null,
             Cell::Untyped(text) | Cell::Text(text) => Cell::Text((&**text).into()),
             cell => cell.clone(),
         }
     }
+}
+
+fn means_missing(text: &str) -> bool {
+    let markers = ["n/a", "na", "#n/a", "null", "\\N", "nan", "-", "–"];
+    text.len() <= 5
+        && !text.ends_with(|last: char| last.is_ascii_digit())
+        && markers.iter().any(|marker| text.trim().eq_ignore_ascii_case(marker))
 }
 
 fn is_inexact(cell: &Cell) -> bool {

@@ -7,6 +7,7 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::grid::{Grid, commonest};
+use super::tidy::{LineBreaks, Unpadded};
 use super::{Cell, Found, Visitor};
 use crate::{Fault, Format, Reading, Result};
 
@@ -32,10 +33,11 @@ pub fn scan(input: impl Read, reading: &Reading, visit: &mut Visitor) -> Result<
     let delimiter = reading.layout.delimiter.or(declared).map_or_else(|| sniff(sample, reading.format), Ok)?;
     let found = Found { point_is_usual: delimiter != b';', ..Found::new("line") };
     let mut grid = Grid::new(found, reading.layout.header, true, visit);
-    let lines = LineBreaks { input: sample.chain(input).chain(END.as_bytes()), after_return: false };
-    let mut records = reader(lines, delimiter, !has_bare_quotes(sample, delimiter));
+    let lines = LineBreaks::new(sample.chain(input).chain(END.as_bytes()));
+    let quoting = !has_bare_quotes(sample, delimiter);
+    let unpadded = Unpadded::new(lines, delimiter, quoting, is_padded(sample, delimiter));
+    let mut records = reader(unpadded, delimiter, quoting);
     let (mut record, mut spare, mut swallowed) = (csv::StringRecord::new(), Vec::new(), None);
-    let mut padded = None;
     loop {
         let before = records.position().line();
         let read = records.read_record(&mut record);
@@ -58,13 +60,9 @@ pub fn scan(input: impl Read, reading: &Reading, visit: &mut Visitor) -> Result<
             swallowed =
                 swallowed.or(record.iter().any(|field| field.contains('\n') && holds_row(field)).then_some(line));
         }
-        // A space after every delimiter of the first row is layout, not content.
-        if padded.is_none() && record.len() > 1 {
-            padded = Some(record.iter().skip(1).all(|field| field.starts_with(' ')));
-        }
-        let fields = record.iter().map(|field| if padded == Some(true) { field.trim_start() } else { field });
         let mut cells = recycle(spare);
-        cells.extend(fields.map(|field| if field.is_empty() { Cell::Null } else { Cell::Untyped(field.into()) }));
+        cells
+            .extend(record.iter().map(|field| if field.is_empty() { Cell::Null } else { Cell::Untyped(field.into()) }));
         if grid.add(line, &cells)?.is_break() {
             break;
         }
@@ -83,31 +81,10 @@ fn recycle<'new>(mut cells: Vec<Cell>) -> Vec<Cell<'new>> {
     cells.into_iter().map(|_| Cell::Null).collect()
 }
 
-/// Turns CR LF and CR into LF, so that a file gives the same values and line numbers whichever system saved it.
-struct LineBreaks<R> {
-    input: R,
-    after_return: bool,
-}
-
-impl<R: Read> Read for LineBreaks<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let length = self.input.read(buffer)?;
-            if length == 0 || (!self.after_return && memchr::memchr(b'\r', &buffer[..length]).is_none()) {
-                return Ok(length);
-            }
-            let mut kept = 0;
-            for at in 0..length {
-                let byte = buffer[at];
-                buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
-                kept += usize::from(!(self.after_return && byte == b'\n'));
-                self.after_return = byte == b'\r';
-            }
-            if kept > 0 {
-                return Ok(kept);
-            }
-        }
-    }
+/// A space after every delimiter of the first row is layout, not content.
+fn is_padded(sample: &[u8], delimiter: u8) -> bool {
+    let first = reader(sample, delimiter, true).into_byte_records().flatten().find(|record| record.len() > 1);
+    first.is_some_and(|record| record.iter().skip(1).all(|field| field.starts_with(b" ")))
 }
 
 fn reader<R: Read>(input: R, delimiter: u8, quoting: bool) -> Reader<R> {

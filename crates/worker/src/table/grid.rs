@@ -59,7 +59,7 @@ impl<'v, 'f> Grid<'v, 'f> {
         }
         for (Tally(count, first), what) in [
             (self.short, "have fewer fields than the header, and end in NULLs"),
-            (self.repeated, "repeat the header, and are in the table"),
+            (self.repeated, "repeat the header, and were left out"),
             (self.totals, "look like totals, and are in the table: leave them out of sums"),
         ] {
             self.found.notes.extend((count > 0).then(|| format!("{count} rows, from {place} {first}, {what}.")));
@@ -86,17 +86,18 @@ impl<'v, 'f> Grid<'v, 'f> {
             .take_while(|index| self.header.is_none() && (is_title(&sample[*index].1) || stands_apart(*index)))
             .count();
         let ((at, header), place) = (&sample[titles], self.found.place);
-        let has_none = self.header.map_or_else(|| is_data(header), |header| header == 0);
+        let below = &sample[titles + 1..];
+        let has_none = self.header.map_or_else(|| is_data(header) || is_like(header, below), |header| header == 0);
         let rows = if has_none {
             self.found.names = vec![String::new(); sample.iter().map(|(_, cells)| cells.len()).max().unwrap_or(0)];
             &sample[titles..]
         } else {
             self.found.names = header.iter().map(|cell| cell.text().trim().into()).collect();
-            &sample[titles + 1..]
+            below
         };
         if has_none && self.header.is_none() {
             self.found.notes.push(format!(
-                "The first row, {place} {at}, holds numbers and was taken for data. If it names the columns, pass `header: {at}`."
+                "The first row, {place} {at}, looks like the others and was taken for data. If it names the columns, pass `header: {at}`."
             ));
         }
         if titles > 0 {
@@ -107,6 +108,10 @@ impl<'v, 'f> Grid<'v, 'f> {
         }
         if self.header.is_none() && self.found.names.iter().any(|name| number::resembles(name)) {
             self.found.notes.push(format!("The header, {place} {at}, holds numbers. If it is data, pass `header: 0`."));
+        }
+        let is_wordy = |cell: &Cell| cell.is_blank() || (looks(cell).is_none() && !number::resembles(&cell.text()));
+        if self.header.is_none() && !has_none && below.iter().flat_map(|(_, cells)| cells).all(is_wordy) {
+            self.found.notes.push(format!("The names are from {place} {at}. If that is data, pass `header: 0`."));
         }
         for (place, cells) in rows {
             // A sample is too short to be worth stopping in.
@@ -132,8 +137,11 @@ impl<'v, 'f> Grid<'v, 'f> {
             {
                 self.totals.add(place);
             }
-            if cells.iter().zip(names).all(|(cell, name)| cell.text() == **name) {
+            // As where files were joined. In a single column it could be a value.
+            let is_header = cells.iter().zip(names).all(|(cell, name)| cell.text().trim() == name);
+            if is_header && extent(cells) > 1 && names.iter().skip(cells.len()).all(String::is_empty) {
                 self.repeated.add(place);
+                return Ok(ControlFlow::Continue(()));
             }
         }
         (self.visit)(place, &cells[..cells.len().min(names.len())])
@@ -151,6 +159,32 @@ fn is_data(cells: &[Cell]) -> bool {
     let are_years = numbers.iter().all(|number| number.fract() == 0.0 && (1800.0..=2200.0).contains(number));
     let count_off = numbers.len() > 2 && numbers[0] <= 1.0 && numbers.windows(2).all(|pair| pair[1] == pair[0] + 1.0);
     !are_years && !count_off
+}
+
+/// Whether a cell of `first` is a value of its column: one that recurs there, or is of a kind that names never are.
+fn is_like(first: &[Cell], below: &[(u64, Vec<Cell>)]) -> bool {
+    // A repeat of the whole row is a second header.
+    let below = || below.iter().map(|(_, cells)| cells).filter(|cells| *cells != first);
+    first.iter().enumerate().filter(|(_, cell)| !cell.is_blank()).any(|(index, cell)| {
+        let column = || below().filter_map(|cells| cells.get(index)).filter(|other| !other.is_blank());
+        let share = |is_alike: &dyn Fn(&Cell) -> bool| column().filter(|other| is_alike(other)).count();
+        // One stray "name" among names is no evidence.
+        share(&|other| other == cell) > 1
+            || looks(cell).is_some_and(|kind| 2 * share(&|other| looks(other) == Some(kind)) > column().count())
+    })
+}
+
+fn looks(cell: &Cell) -> Option<&'static str> {
+    let text = cell.text();
+    match text.trim() {
+        text if number::resembles_local_date(text) => Some("date"),
+        text if text.get(..10).is_some_and(|day| day.contains('-') && day.parse::<jiff::civil::Date>().is_ok()) => {
+            Some("date")
+        }
+        text if text.starts_with("http://") || text.starts_with("https://") => Some("link"),
+        text if !text.contains(' ') && text.split_once('@').is_some_and(|(_, host)| host.contains('.')) => Some("mail"),
+        _ => None,
+    }
 }
 
 fn extent(cells: &[Cell]) -> usize {

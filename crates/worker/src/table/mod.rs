@@ -10,6 +10,7 @@ mod number;
 mod parquet;
 mod profile;
 mod sheet;
+mod tidy;
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;

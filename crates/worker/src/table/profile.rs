@@ -80,7 +80,8 @@ impl Profiler {
         let evident = marks.iter().next().copied().filter(|_| marks.len() == 1);
         let named = unique_names(&found.names).into_iter().zip(columns).enumerate();
         // A column with neither a name nor a value is only a trailing delimiter or a margin.
-        let named = named.filter(|(index, (_, column))| column.values > 0 || !found.names[*index].is_empty());
+        let named =
+            named.filter(|(index, (_, column))| column.values + column.missing > 0 || !found.names[*index].is_empty());
         let columns: Vec<_> = named
             .map(|(index, (name, column))| {
                 let verdict = if reading.layout.as_text && column.untyped > 0 {
@@ -88,7 +89,8 @@ impl Profiler {
                 } else {
                     column.verdict(found.place, reading.layout.decimal_comma, evident, found.point_is_usual)
                 };
-                Named { name, index, values: column.values, verdict }
+                let values = column.values + if verdict.kind == Type::Text { column.missing } else { 0 };
+                Named { name, index, values, verdict }
             })
             .collect();
         match columns.len() {
