@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use aws_sdk_s3::config::interceptors::BeforeTransmitInterceptorContextRef;
+use aws_sdk_s3::config::interceptors::InterceptorContext;
+use aws_sdk_s3::config::retry::{ClassifyRetry, RetryAction};
 use aws_sdk_s3::config::{ConfigBag, Intercept, RuntimeComponents};
 use aws_sdk_s3::error::BoxError;
 use holdall_store::{Code, Condition, Error, Result};
@@ -102,5 +104,21 @@ impl Intercept for Attempts {
     ) -> Result<(), BoxError> {
         self.0.fetch_add(1, Ordering::Relaxed);
         Ok(())
+    }
+}
+
+/// S3 asks that a conditional put be repeated after a 409, which the SDK does not do.
+impl ClassifyRetry for Attempts {
+    fn name(&self) -> &'static str {
+        "Conflicts"
+    }
+
+    fn classify_retry(&self, context: &InterceptorContext) -> RetryAction {
+        if context.response().is_none_or(|response| response.status().as_u16() != 409) {
+            return RetryAction::NoActionIndicated;
+        }
+        // It surely wrote nothing, so it cannot be what a later attempt's condition fails on.
+        self.0.fetch_sub(1, Ordering::Relaxed);
+        RetryAction::transient_error()
     }
 }

@@ -11,7 +11,7 @@ use holdall_store::{
 use percent_encoding::percent_decode_str;
 
 use crate::description::{bare, size, time};
-use crate::error::unavailable;
+use crate::error::{cannot, unavailable};
 use crate::order::{self, Name};
 use crate::probe::PROBE_PREFIX;
 use crate::service::Service;
@@ -66,6 +66,9 @@ impl Listing<'_> {
     /// One answer of the service: names that start with `prefix` and come after `start` in its own order, and the token
     /// for more. An answer may be short, or even empty, and still not be the last.
     pub async fn fetch(&self, prefix: &str, start: &str, token: Option<String>) -> Result<(Vec<Name>, Option<String>)> {
+        if self.service.is_directory_bucket() {
+            return Err(cannot("be listed in order, being a directory bucket", "Use a general purpose bucket."));
+        }
         let request = list!(self, list_objects_v2).prefix(self.outer(prefix)).set_start_after(self.marker_after(start));
         // Asked for a few keys after a given one, MinIO counts those that it skips, and leaves others out unannounced.
         let limit = if start.is_empty() && token.is_none() { self.options.limit } else { MAX_PAGE };
@@ -199,7 +202,7 @@ impl Listing<'_> {
         id: Option<&str>,
         encoding: Option<&EncodingType>,
     ) -> Result<Option<Position>> {
-        if truncated != Some(true) {
+        if !truncated.ok_or_else(|| self.cut_short())? {
             return Ok(None);
         }
         let key = key.and_then(|key| self.decode(key, encoding));

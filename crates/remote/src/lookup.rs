@@ -9,7 +9,11 @@ impl Remote {
     pub async fn current(&self, key: &str) -> Result<Option<Entry>> {
         // No other key with this start sorts before it.
         let options = ListOptions { limit: 1, ..ListOptions::under(key) };
-        let (names, _) = self.0.unchecked_listing(&options).await.fetch(key, "", None).await?;
+        let listing = self.0.unchecked_listing(&options).await;
+        let (mut names, mut token) = listing.fetch(key, "", None).await?;
+        while names.is_empty() && token.is_some() {
+            (names, token) = listing.fetch(key, "", token).await?;
+        }
         Ok(names.into_iter().find(|(name, _)| name == key).and_then(|(_, entry)| entry))
     }
 

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use aws_sdk_s3::primitives::ByteStream;
 use aws_sdk_s3::types::{CompletedMultipartUpload, CompletedPart};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use holdall_store::budget::holding;
 use holdall_store::{
     Attributes, Body, Clock, CompleteOptions, Error, MAX_PAGE, MAX_PARTS, ObjectInfo, Part, PartOptions, Result,
     Upload, UploadOptions, WriteOptions, content_type,
@@ -13,8 +12,8 @@ use holdall_store::{
 
 use crate::condition::{Attempts, Guard, Operation};
 use crate::description::{self, bare, described, quoted};
-use crate::service::{Place, request};
-use crate::write::{PART_SIZE, Payload, check_supported};
+use crate::service::{Place, persistent_retries, request};
+use crate::write::{HELD_PARTS, PART_SIZE, Payload, check_supported, written};
 
 /// The largest part of unknown length, which has to be held whole.
 const MAX_UNSIZED_PART: u64 = 64 << 20;
@@ -78,7 +77,10 @@ impl Place {
     pub async fn put_part(&self, id: &str, number: u32, body: Body, options: PartOptions) -> Result<Part> {
         let payload = match body.length() {
             Some(length) if length > 2 * PART_SIZE as u64 => Payload::streamed(body, length),
-            _ => body.limited(MAX_UNSIZED_PART)?.bytes().await?.into(),
+            length => {
+                let share = HELD_PARTS.claim(length.unwrap_or(MAX_UNSIZED_PART)).await?;
+                holding(body.limited(MAX_UNSIZED_PART)?.bytes().await?, share).into()
+            }
         };
         let size = payload.length;
         let etag = self.send_part(id, number, payload, options.integrity.md5).await?;
@@ -96,14 +98,14 @@ impl Place {
         let request = request!(self, upload_part)
             .upload_id(id)
             .part_number(number as i32)
-            .set_content_md5(md5.map(|md5| STANDARD.encode(md5)));
+            .set_content_md5(self.content_md5(&payload, md5).await?);
         let send = async |body: ByteStream, length: u64| {
             let is_hashed = self.must_hash(&body).await?;
             let request = request
                 .body(body)
                 .content_length(length as i64)
                 .customize()
-                .config_override(self.service.sending(length));
+                .config_override(self.service.sending(length).retry_config(persistent_retries()));
             let request = if is_hashed { request } else { request.disable_payload_signing() };
             request.send().await.map_err(|error| self.failure(&error))
         };
@@ -126,6 +128,7 @@ impl Place {
                 .send()
                 .await
                 .map_err(|error| self.failure(&error))?;
+            answer.is_truncated().ok_or_else(|| self.incomplete("end"))?;
             parts.extend(answer.parts().iter().map(|part| Part {
                 number: part.part_number().unwrap_or(0).unsigned_abs(),
                 size: description::size(part.size()).unwrap_or(0),
@@ -159,9 +162,12 @@ impl Place {
         // Each part's checksum was checked as it passed, and the client was told so with its ETag.
         parts.iter_mut().zip(&options.parts).for_each(|(part, named)| part.checksum.clone_from(&named.checksum));
         let checksum = options.check_whole(&parts, None)?;
-        let (_, version) =
+        let size = parts.iter().map(|part| part.size).sum();
+        let (etag, version) =
             self.join_parts(id, parts.into_iter().map(|part| (part.number, part.etag)).collect(), &guard).await?;
-        let mut info = self.head(version.as_deref()).await?;
+        // The object is stored, even if these credentials may not read a version.
+        let info = self.head(version.as_deref()).await;
+        let mut info = info.unwrap_or_else(|_| written(&WriteOptions::default(), size, etag, version));
         info.attributes.checksum = checksum;
         Ok(info)
     }

@@ -23,7 +23,7 @@ impl Place {
         let answer = request!(self, head_object).set_version_id(version.map(String::from)).send().await;
         let answer = answer.map_err(|error| self.absent_version(self.failure(&error), version))?;
         let size = description::size(answer.content_length()).ok_or_else(|| self.incomplete("length"))?;
-        self.with_tags(info_of!(answer, size), answer.tag_count()).await
+        self.with_tags(info_of!(answer, size), answer.tag_count(), version).await
     }
 
     /// `None` if there is no such object.
@@ -36,7 +36,7 @@ impl Place {
 
     pub async fn get(&self, options: &ReadOptions) -> Result<Object> {
         let (answer, range, size) = self.fetch(options, None).await?;
-        let info = self.with_tags(info_of!(answer, size), answer.tag_count()).await?;
+        let info = self.with_tags(info_of!(answer, size), answer.tag_count(), options.version.as_deref()).await?;
         let download = Download {
             place: self.clone(),
             version: options.version.clone(),
@@ -113,9 +113,11 @@ impl Place {
         }
     }
 
-    async fn with_tags(&self, mut info: ObjectInfo, count: Option<i32>) -> Result<ObjectInfo> {
+    /// Naming a version takes a right of its own, so only the one that the caller asked for is named.
+    async fn with_tags(&self, mut info: ObjectInfo, count: Option<i32>, asked: Option<&str>) -> Result<ObjectInfo> {
         if count.is_some_and(|count| count > 0) {
-            let answer = Box::pin(request!(self, get_object_tagging).set_version_id(info.version.clone()).send()).await;
+            let answer =
+                Box::pin(request!(self, get_object_tagging).set_version_id(asked.map(String::from)).send()).await;
             let tags = answer.map_err(|error| self.failure(&error))?.tag_set;
             info.attributes.tags = tags.into_iter().map(|tag| (tag.key, tag.value)).collect();
         }

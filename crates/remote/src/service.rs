@@ -68,6 +68,11 @@ impl Service {
         self.connection.get_or_init(|| Box::pin(connect(&self.config, None))).await
     }
 
+    /// Of S3 Express, which lists in no order and takes no Content-MD5.
+    pub fn is_directory_bucket(&self) -> bool {
+        self.config.bucket.ends_with("--x-s3")
+    }
+
     /// Where `object` lies, if this service can keep its key as it is.
     pub async fn place(self: &Arc<Self>, object: &ObjectRef) -> Result<Place> {
         let place = self.unchecked_place(object).await;
@@ -83,15 +88,14 @@ impl Service {
     /// For a request whose answer may rightly take long: one that sends a body, or has the service copy or join one.
     pub fn patient(&self) -> Builder {
         let timeout = self.config.timeout();
-        Builder::new()
-            .timeout_config(TimeoutConfig::builder().connect_timeout(timeout).read_timeout(90 * timeout).build())
+        Builder::new().timeout_config(timeouts(timeout, 90 * timeout))
     }
 
     /// For a request that sends `bytes`. It allows for a link as slow as 50 KB a second at the default timeout.
     pub fn sending(&self, bytes: u64) -> Builder {
         let timeout = self.config.timeout();
         let allowed = timeout.mul_f64(1.0 + bytes as f64 / 500_000.0);
-        Builder::new().timeout_config(TimeoutConfig::builder().connect_timeout(timeout).read_timeout(allowed).build())
+        Builder::new().timeout_config(timeouts(timeout, allowed))
     }
 
     /// `None` if the service will not say, so that a remote that is down does not fail the list of buckets.
@@ -114,6 +118,18 @@ impl Service {
     }
 }
 
+/// The SDK's read timeout ends with an answer's head. The attempt's also covers a body that the SDK reads itself, which
+/// is all but an object's.
+fn timeouts(connect: Duration, answer: Duration) -> TimeoutConfig {
+    let builder = TimeoutConfig::builder().connect_timeout(connect).read_timeout(answer);
+    builder.operation_attempt_timeout(connect + 2 * answer).build()
+}
+
+/// For a part, whose failure would end a whole upload. S3's throttling lasts for seconds.
+pub fn persistent_retries() -> RetryConfig {
+    RetryConfig::standard().with_max_attempts(ATTEMPTS + 1).with_initial_backoff(Duration::from_secs(1))
+}
+
 /// For a request that has had `spent` of its attempts.
 pub fn retries(spent: u32) -> RetryConfig {
     RetryConfig::standard().with_max_attempts(ATTEMPTS - spent).with_initial_backoff(Duration::from_millis(200))
@@ -132,9 +148,7 @@ pub async fn connect(config: &RemoteConfig, chain: Option<SharedCredentialsProvi
     let mut builder = Builder::from(&shared)
         .force_path_style(config.force_path_style)
         .retry_config(retries(0))
-        .timeout_config(
-            TimeoutConfig::builder().connect_timeout(config.timeout()).read_timeout(config.timeout()).build(),
-        )
+        .timeout_config(timeouts(config.timeout(), config.timeout()))
         // The SDK would take our own slow client for a stalled service. Bodies have a timeout of ours.
         .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
         // Several services reject the SDK's CRC trailers. TLS or the signature's SHA-256 covers the body anyway.

@@ -8,6 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, stream};
+use holdall_store::budget::Budget;
 use holdall_store::{Attributes, Body, Clock, Error, MAX_PARTS, ObjectInfo, Result, WriteOptions};
 use http_body::Frame;
 use http_body_util::StreamBody;
@@ -22,6 +23,8 @@ use crate::service::{Place, request};
 /// A body up to this size is held whole, so that its request can be retried.
 pub const PART_SIZE: usize = 8 << 20;
 const PARTS_AT_ONCE: usize = 4;
+
+pub static HELD_PARTS: Budget = Budget::of_mib(1024, "uploads to remote buckets");
 
 /// Hashing less than this costs too little to matter.
 const HASHED_BYTES: usize = 1 << 20;
@@ -120,6 +123,7 @@ impl Place {
             length => {
                 let part_size = PART_SIZE.max(length.unwrap_or(0).div_ceil(MAX_PARTS.into()) as usize);
                 let mut parts = Parts::new(body);
+                let _share = HELD_PARTS.claim(length.unwrap_or(u64::MAX).min(part_size as u64)).await?;
                 let first = parts.next(part_size, BytesMut::new()).await?;
                 if parts.has_more().await? {
                     Box::pin(self.put_in_parts(first, parts, length.is_none(), &options, &guard)).await?
@@ -141,7 +145,7 @@ impl Place {
     ) -> Result<(String, Option<String>)> {
         let attempts = Attempts::default();
         let request = described!(request!(self, put_object), options.type_of_new_object(), &options.attributes)
-            .set_content_md5(options.integrity.md5.map(|md5| STANDARD.encode(md5)))
+            .set_content_md5(self.content_md5(&payload, options.integrity.md5).await?)
             .set_if_match(guard.if_match())
             .set_if_none_match(guard.if_none_match());
         let send = async |body: ByteStream, length: u64| {
@@ -149,7 +153,7 @@ impl Place {
             let request = request.body(body).content_length(length as i64).customize().interceptor(attempts.clone());
             let request = if is_hashed { request } else { request.disable_payload_signing() };
             request
-                .config_override(self.service.sending(length))
+                .config_override(self.service.sending(length).retry_classifier(attempts.clone()))
                 .send()
                 .await
                 .map_err(|error| attempts.explain(self, guard, self.failure(&error)))
@@ -159,6 +163,18 @@ impl Place {
             answer.e_tag().map(bare).ok_or_else(|| self.incomplete("ETag"))?,
             description::version(answer.version_id()),
         ))
+    }
+
+    /// The client's, or our own. AWS refuses a body without one where Object Lock applies. Other services are spared
+    /// the hashing of large bodies.
+    pub async fn content_md5(&self, payload: &Payload, given: Option<[u8; 16]>) -> Result<Option<String>> {
+        let md5 = match (given, payload.stream.bytes()) {
+            (None, Some(bytes)) if !self.service.is_directory_bucket() => {
+                (bytes.len() < HASHED_BYTES || self.service.is_aws().await?).then(|| fast_md5::digest(bytes))
+            }
+            _ => given,
+        };
+        Ok(md5.map(|md5| STANDARD.encode(md5)))
     }
 
     /// Whether the signature must cover `body`. Hashing a large one slows both ends, and adds nothing where TLS or
@@ -187,6 +203,8 @@ impl Place {
         let upload = self.start_upload(options.type_of_new_object(), &options.attributes).await?;
         let (part_size, mut part) = (first.len(), first);
         let (mut sending, mut sent, mut size) = (JoinSet::new(), Vec::new(), 0);
+        let spare = HELD_PARTS.claim_spare(((PARTS_AT_ONCE - 1) * part_size) as u64);
+        let at_once = if spare.is_some() { PARTS_AT_ONCE } else { 1 };
         let mut md5 = options.integrity.md5.map(|_| fast_md5::Md5::new());
         for number in 1.. {
             size += part.len() as u64;
@@ -196,7 +214,7 @@ impl Place {
                 Ok::<_, Error>(((number, place.send_part(&id, number, part.clone().into(), None).await?), part))
             });
             let mut buffer = BytesMut::new();
-            if sending.len() >= PARTS_AT_ONCE
+            if sending.len() >= at_once
                 && let Some(finished) = sending.join_next().await
             {
                 let (etag, used) = finished??;

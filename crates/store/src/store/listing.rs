@@ -42,10 +42,19 @@ impl Store {
     ) -> Result<Vec<VersionEntry>> {
         let mount = self.readable(caller, object, true).await?;
         let after = after.map(|version| Position { key: object.key().into(), id: Some(version.into()) });
-        let options = ListOptions { after, limit: limit.min(MAX_PAGE), ..ListOptions::under(object.key()) };
-        let mut versions = mount.backend.list_versions(object.bucket(), &options).await?.items;
-        versions.retain(|version| version.entry.key == object.key());
-        Ok(versions)
+        let mut options = ListOptions { after, limit: limit.min(MAX_PAGE), ..ListOptions::under(object.key()) };
+        let mut versions = Vec::new();
+        // A remote's page may be short and not the last.
+        loop {
+            let page = mount.backend.list_versions(object.bucket(), &options).await?;
+            options.limit = options.limit.saturating_sub(page.items.len());
+            versions.extend(page.items.into_iter().filter(|version| version.entry.key == object.key()));
+            let goes_on = |next: &Position| next.key == object.key() && Some(next) != options.after.as_ref();
+            options.after = page.next.filter(goes_on);
+            if options.after.is_none() || options.limit == 0 {
+                return Ok(versions);
+            }
+        }
     }
 
     /// One page of unfinished multipart uploads. One grant to write must cover the whole prefix.

@@ -134,12 +134,13 @@ impl Consumer {
         let answers = join_all((0..receivers).map(|_| self.queue.receive(wait))).await;
         let failure = answers.iter().find_map(|answer| answer.as_ref().err().cloned());
         let messages: Vec<QueueMessage> = answers.into_iter().flatten().flatten().collect();
-        let taken = self.take(&messages).await;
+        // After a failure they stay hidden for their time. Each return counts towards the queue's dead-letter limit.
+        self.take(&messages).await?;
         // The claim can change during a long poll.
-        if taken.is_err() || self.is_superseded()? {
+        if self.is_superseded()? {
             // They come again at once, and not only when their time is up.
             join_all(messages.iter().map(|message| self.queue.release(message))).await;
-            return taken.map(|()| 0);
+            return Ok(0);
         }
         let deletions = join_all(messages.iter().map(|message| self.queue.delete(message))).await;
         if messages.is_empty() && wait {

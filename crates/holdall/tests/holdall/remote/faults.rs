@@ -171,3 +171,42 @@ fn container_credentials_sign_requests_but_no_link_that_would_outlast_them() {
         |expires: &str| text(&mcp.ok("store_link", json!({"ref": "a", "expires": expires}))["url"]).to_owned();
     assert!(url("1h").starts_with(&mock.url) && url("3h").contains("/_/l/"));
 }
+
+#[test]
+fn a_listing_that_stalls_after_its_head_is_tried_again() {
+    let listing = "<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>";
+    let mock = Mock::start(move |_, number| match number {
+        0 => response(200, "", listing).replace(listing, "<List…"),
+        _ => response(200, "", listing),
+    });
+    let home = mounted(&mock, KEYS);
+    assert_eq!(home.stdio(&[]).ok("store_list", json!({"prefix": "files/"}))["objects"], json!([]));
+    assert!(mock.seen().len() > 1);
+}
+
+#[test]
+fn a_create_that_meets_a_conflict_is_repeated_and_keeps_its_meaning() {
+    let mock = Mock::start(|head, number| match number {
+        3 | 5 => error(409, "ConditionalRequestConflict"),
+        4 => response(200, ETAG, ""),
+        _ if head.contains("if-none-match") => error(412, "PreconditionFailed"),
+        _ => response(200, ETAG, ""),
+    });
+    let home = mounted(&mock, KEYS);
+    let (mut mcp, write) = (home.stdio(&[]), json!({"ref": "a", "text": "x"}));
+    mcp.ok("store_write", write.clone());
+    // Object Lock needs it.
+    assert_says(&mock.seen()[4], "content-md5: ndtkysamgdt1yfzofvxnpg==");
+    assert_says(&mcp.refused("store_write", write, "PreconditionFailed"), "already exists");
+}
+
+#[test]
+fn no_version_is_named_that_the_caller_did_not() {
+    let tags = "<Tagging><TagSet><Tag><Key>k</Key><Value>v</Value></Tag></TagSet></Tagging>";
+    let mock = Mock::start(move |head, _| match head {
+        _ if head.contains("versionid") => error(403, "AccessDenied"),
+        _ if head.contains("?tagging") => response(200, "", tags),
+        _ => digits(0, 0, &format!("{ETAG}x-amz-version-id: v1\r\nx-amz-tagging-count: 1\r\n")),
+    });
+    assert_eq!(mounted(&mock, KEYS).stdio(&[]).read("a"), "0123456789");
+}

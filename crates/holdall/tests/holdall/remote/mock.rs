@@ -14,7 +14,7 @@ pub struct Mock {
 
 impl Mock {
     /// `answer` gets each request and its number, and returns the raw response. After an empty one the connection
-    /// stays open and silent. After any other it closes.
+    /// stays open and silent, as it does after one that ends in `…`. After any other it closes.
     pub fn start(answer: impl Fn(&Head, usize) -> String + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mock = Self { url: format!("http://{}", listener.local_addr().unwrap()), seen: Arc::default() };
@@ -53,7 +53,10 @@ fn converse(
         seen.len() - 1
     };
     match answer(&head, number) {
-        silence if silence.is_empty() => reader.read_to_end(&mut Vec::new()).map(drop),
+        start if start.is_empty() || start.ends_with('…') => {
+            stream.write_all(start.trim_end_matches('…').as_bytes())?;
+            reader.read_to_end(&mut Vec::new()).map(drop)
+        }
         response => stream.write_all(response.as_bytes()),
     }
 }
