@@ -52,6 +52,20 @@ def listen(call: Call) -> Json:
     return {"_meta": meta}
 
 
+@method("fixture/end_streams")
+def end_streams(call: Call) -> Json:
+    """Ends each subscription with a notification alone."""
+    while call.peer.streams:
+        send, _, request = call.peer.streams.pop()
+        send(line(method="notifications/cancelled", params={"requestId": request}))
+    return {}
+
+
+@method("fixture/streams")
+def count_streams(call: Call) -> Json:
+    return {"count": len(call.peer.streams)}
+
+
 @method("tools/list")
 def list_tools(call: Call) -> Json:
     with call.peer.lists:
@@ -116,6 +130,8 @@ def serve_stdio(peer: Peer) -> None:
 
 def serve_http(peer: Peer, streams: bool) -> None:
     sessions: set[str | None] = set()
+    # The statuses for the next requests for a stream.
+    refusals: list[int] = []
 
     class Handler(BaseHTTPRequestHandler):
         def begin(self, status: int, content_type: str = "application/json", session: str | None = None) -> None:
@@ -139,7 +155,8 @@ def serve_http(peer: Peer, streams: bool) -> None:
             peer.heard.append({name.lower(): value for name, value in self.headers.items()})
             opens = not peer.modern and message.get("method") == "initialize"
             if not peer.modern and not opens and self.headers["Mcp-Session-Id"] not in sessions:
-                return self.begin(404 if self.headers["Mcp-Session-Id"] else 400)
+                self.begin(404 if self.headers["Mcp-Session-Id"] else 400)
+                return self.write(line(id=None, error={"code": -32000, "message": "Not Found"}))
             is_request = "id" in message and "method" in message
             streamed = streams or message.get("method") == "subscriptions/listen"
             content_type = "text/event-stream" if streamed else "application/json"
@@ -149,9 +166,12 @@ def serve_http(peer: Peer, streams: bool) -> None:
             return None
 
         def do_GET(self) -> None:
+            if refusals:
+                return self.begin(refusals.pop())
             self.begin(200, "text/event-stream")
             peer.streams.append((self.event, {}, None))
             threading.Event().wait()
+            return None
 
         def do_DELETE(self) -> None:
             sessions.discard(self.headers["Mcp-Session-Id"])
@@ -161,6 +181,11 @@ def serve_http(peer: Peer, streams: bool) -> None:
     @method("fixture/forget")
     def forget(_: Call) -> Json:
         sessions.clear()
+        return {}
+
+    @method("fixture/refuse_stream")
+    def refuse_stream(call: Call) -> Json:
+        refusals.append(call.params["status"])
         return {}
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)

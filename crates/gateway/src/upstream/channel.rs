@@ -69,6 +69,7 @@ struct Pending {
     outcome: oneshot::Sender<Outcome>,
     /// Whose it is, if it is a request that can cause logs and requests to the client.
     caller: Option<String>,
+    is_stream: bool,
 }
 
 pub struct Channel {
@@ -125,7 +126,8 @@ impl Channel {
     ) -> Flight {
         let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
         let ((sink, events), (settle, outcome)) = (mpsc::channel(WAITING_EVENTS), oneshot::channel());
-        self.pending.lock().insert(id, Pending { events: sink, outcome: settle, caller });
+        let is_stream = method == "subscriptions/listen";
+        self.pending.lock().insert(id, Pending { events: sink, outcome: settle, caller, is_stream });
         let line = Message::Request { id: raw(&id), method: method.into(), params: params(id) }.to_line();
         // A modern request, which is one with headers, is cancelled over HTTP by closing its stream.
         let announces_cancel = method != "initialize" && (headers.is_empty() || self.endpoint().is_none());
@@ -204,6 +206,11 @@ impl Channel {
         let members = Members::of(&params).unwrap_or_default();
         let named = match &*method {
             "notifications/cancelled" => {
+                // A modern upstream ends a stream of ours in this way. A legacy one has no such streams.
+                let is_stream = |id: &u64| self.pending.lock().get(id).is_some_and(|pending| pending.is_stream);
+                if let Some(id) = members.read("requestId").filter(is_stream) {
+                    self.settle(id, Err(Failure::Interrupted("ended the subscription".into())));
+                }
                 let withdrawn = members.get("requestId").and_then(|id| self.asks.lock().remove(id.get()));
                 return withdrawn.iter().for_each(AbortHandle::abort);
             }

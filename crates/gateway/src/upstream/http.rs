@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
-use holdall_rpc::{Message, Version, headers};
+use holdall_rpc::{Message, RpcError, Version, headers};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, redirect};
+use reqwest::{Client, Method, RequestBuilder, Response, Url, redirect};
 use tokio::io::AsyncBufRead;
 use tokio_util::io::StreamReader;
 
@@ -103,10 +103,12 @@ impl Endpoint {
             _ => None,
         };
         let blames_session = error.as_ref().is_none_or(|error| error.message.to_lowercase().contains("session"));
+        let blames_method = error.as_ref().is_some_and(|error| error.code == RpcError::NO_SUCH_METHOD);
         match (status.as_u16(), error) {
             (401 | 403, _) => Failure::Unavailable(format!("answered {status}; check its configured headers")),
+            (404, _) if !blames_method && self.session.get().is_some() => Failure::SessionEnded,
             // The protocol says 404, but servers that were built from the SDK's examples say 400.
-            (400 | 404, _) if blames_session && self.session.get().is_some() => Failure::SessionEnded,
+            (400, _) if blames_session && self.session.get().is_some() => Failure::SessionEnded,
             (_, Some(error)) => error.into(),
             (404 | 405, _) => Failure::Unavailable(format!("answered {status}; its URL must be for Streamable HTTP")),
             _ if status.is_server_error() => Failure::Interrupted(format!("answered {status}")),
@@ -147,10 +149,11 @@ impl Endpoint {
             match self.open_stream(&stream).await {
                 Ok(response) if is_stream(&response) => drop(stream.read(response).await),
                 // Its subscriptions have ended with the session.
-                Ok(response) if was_open && response.status() == StatusCode::NOT_FOUND => {
+                Ok(response) if was_open && matches!(response.status().as_u16(), 400 | 404) => {
                     return channel.close(Failure::SessionEnded.to_string());
                 }
-                Ok(response) if !response.status().is_server_error() => return,
+                // A server that has not yet seen the old stream end says 409.
+                Ok(response) if !matches!(response.status().as_u16(), 408 | 409 | 429 | 500..) => return,
                 _ => tokio::time::sleep(RECONNECT_AFTER * 4).await,
             }
             was_open = true;
@@ -175,7 +178,12 @@ struct EventStream<'a> {
 impl EventStream<'_> {
     async fn read(&mut self, response: Response) -> io::Result<()> {
         let (mut input, mut data) = (body(response), Vec::<Bytes>::new());
+        let mut event_bytes = 0;
         while let Some(line) = lines::next_line(&mut input).await? {
+            event_bytes = if data.is_empty() { 0 } else { event_bytes } + line.len();
+            if event_bytes > lines::MAX_MESSAGE_BYTES {
+                return Err(lines::too_large());
+            }
             let mut parts = line.splitn(2, |byte| *byte == b':');
             match (parts.next().unwrap_or_default(), parts.next().map(<[u8]>::trim_ascii)) {
                 (b"data", Some(value)) => data.push(line.slice_ref(value)),

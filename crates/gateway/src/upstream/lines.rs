@@ -3,12 +3,17 @@
 use std::io;
 
 use bytes::Bytes;
+use holdall_store::budget::{Budget, holding};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 
 /// Room for a result of 256 MiB that is escaped and sent twice, as text and as `structuredContent`.
-const MAX_MESSAGE_BYTES: usize = 1 << 30;
+pub const MAX_MESSAGE_BYTES: usize = 1 << 30;
 
 const LARGE: usize = 1 << 20;
+
+/// A message claims a step more each time that it has grown by one.
+static MESSAGES: Budget = Budget::of_mib(2048, "large results");
+const STEP: usize = 4 << 20;
 
 /// The next line with its break, or `None` at the end.
 pub async fn next_line(input: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Option<Bytes>> {
@@ -21,23 +26,30 @@ pub async fn whole(input: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Bytes>
 }
 
 async fn read_until(input: &mut (impl AsyncBufRead + Unpin), end: fn(&[u8]) -> Option<usize>) -> io::Result<Bytes> {
-    let mut message = Vec::new();
+    let (mut message, mut shares) = (Vec::new(), Vec::new());
     loop {
         let buffer = input.fill_buf().await?;
         let found = end(buffer);
         let taken = found.map_or(buffer.len(), |at| at + 1);
         append(&mut message, &buffer[..taken])?;
         input.consume(taken);
+        while shares.len() < message.len() / STEP {
+            shares.push(MESSAGES.claim(STEP as u64).await.map_err(|busy| io::Error::other(busy.message))?);
+        }
         if found.is_some() || taken == 0 {
-            return Ok(message.into());
+            return Ok(if shares.is_empty() { message.into() } else { holding(message.into(), shares) });
         }
     }
+}
+
+pub fn too_large() -> io::Error {
+    io::Error::other(format!("a message has more than {} MiB", MAX_MESSAGE_BYTES >> 20))
 }
 
 fn append(message: &mut Vec<u8>, more: &[u8]) -> io::Result<()> {
     let length = message.len() + more.len();
     if length > MAX_MESSAGE_BYTES {
-        return Err(io::Error::other(format!("a message has more than {} MiB", MAX_MESSAGE_BYTES >> 20)));
+        return Err(too_large());
     }
     if length > LARGE.max(message.capacity()) {
         // Pages cost nothing until they are written, whereas each doubling would leave a copy behind.

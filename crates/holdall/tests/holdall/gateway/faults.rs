@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{Agent, ERAS, FIXTURE, LEGACY, Probe, fixture, home, listening, python};
+use super::{Agent, ERAS, FIXTURE, LEGACY, MODERN, Probe, fixture, home, listening, python};
 use crate::harness::{Mcp, ToolResult, assert_says, eventually, text};
 
 #[test]
@@ -109,4 +109,23 @@ fn children_and_their_children_end_even_if_we_are_killed() {
     assert!(pids.iter().all(is_running));
     drop(agent);
     eventually(|| !pids.iter().any(is_running));
+}
+
+#[test]
+fn a_stream_that_is_refused_for_now_is_asked_for_again() {
+    let ((_upstream, url), home) = (listening(LEGACY, "sse"), home(json!({})));
+    let mut first = Agent::start(&home, &["wrap", &url], LEGACY);
+    eventually(|| first.result("fixture/streams", json!({}))["count"] == 1);
+    first.result("fixture/refuse_stream", json!({"status": 409}));
+    let mut second = Agent::start(&home, &["wrap", &url], LEGACY);
+    eventually(|| second.result("fixture/streams", json!({}))["count"] == 2);
+}
+
+#[test]
+fn a_subscription_that_the_upstream_cancels_is_made_again() {
+    let home = home(json!({"mcpServers": {"only": fixture(MODERN, json!({}))}}));
+    let mut agent = Agent::start(&home, &["stdio"], LEGACY);
+    eventually(|| agent.result("fixture/streams", json!({}))["count"] == 1);
+    agent.result("fixture/end_streams", json!({}));
+    eventually(|| agent.result("fixture/streams", json!({}))["count"] == 1);
 }
