@@ -4,6 +4,7 @@
 //! a write by whether the master key then sees a change. What is allowed must work, so no attempt can pass by being broken.
 
 mod callers;
+mod events;
 mod keys;
 mod operations;
 mod world;

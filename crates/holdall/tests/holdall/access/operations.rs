@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::Door::{self, *};
 use super::Need::{self, *};
+use super::events;
 use super::world::*;
 use crate::harness::{Reply, encode};
 
@@ -63,6 +64,8 @@ pub const OPERATIONS: &[Operation] = &[
     ("events/poll", Mcp, Grant, |a| {
         a.rpc("events/poll", json!({"name": "object.changed", "arguments": {"prefix": a.bucket}, "cursor": a.cursor})).shows(NAME)
     }),
+    ("events/stream", Mcp, Grant, events::are_streamed),
+    ("a webhook", Mcp, Grant, events::reach_a_webhook),
     // Placeholders.
     ("a text placeholder", Upstream, Read, |a| placeholder(a, "text").shows(CONTENT)),
     ("a base64 placeholder", Upstream, Read, |a| placeholder(a, "base64").shows(&encode(json!({"v": CONTENT}).to_string().as_bytes()))),

@@ -65,6 +65,8 @@ impl World {
         config["mcpServers"] = json!({"echo": {"command": python, "args": [UPSTREAM, "legacy"], "shared": true}});
         config["keys"].as_array_mut().unwrap().iter_mut().for_each(|key| key["upstreams"] = json!(["echo"]));
         config["oauth"] = issuer.settings(callers::guest_grants());
+        let webhook = json!({"allow_networks": ["127.0.0.1"], "allow_http": true});
+        config["mcp"] = json!({"configurations": {"events": {"webhook": webhook}}});
         config["publish"] = json!({
             "bucket": "open", "prefix": "team/published", "base_url": "https://cdn.example.com",
             "content_types": ["application/json"],
