@@ -72,6 +72,7 @@ pub async fn master_key(settings: &Settings) -> Result<String> {
         return Ok(key.clone());
     }
     crate::commands::require_folder(settings)?;
+    settings.refuse_older_folders()?;
     let key = settings.open_store().await?.master_key().to_owned();
     let is_refused = link_host::running_server(&settings.data)?.is_some_and(|server| !server.has_master_key(&key));
     anyhow::ensure!(

@@ -82,6 +82,7 @@ pub async fn hybrids3(mut settings: Settings, folder: &Path) -> Result<String> {
             Ok(Verdict::Copied) => (&mut copied, None),
             Ok(Verdict::AlreadyThere) => (&mut there, None),
             Ok(Verdict::Expired) => (&mut expired, None),
+            Ok(Verdict::DeletedSince) => (&mut skipped, Some("it was imported before, and deleted here".into())),
             Ok(Verdict::NoFile) => (&mut skipped, Some("it has a row but no file".into())),
             Err(error) => (&mut failed, Some(error.to_string())),
         };

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use cap_std::fs::{Dir, OpenOptions};
 use futures_util::StreamExt;
+use holdall_store::maintenance::is_data_folder;
 use holdall_store::{Body, Code, Error, Result, folder};
 use percent_encoding::percent_decode_str;
 use tokio::io::AsyncWriteExt;
@@ -55,7 +56,8 @@ impl LocalFiles {
             )
         };
         let full = real_path(&path_of(url)?).map_err(|_| outside())?;
-        if self.forbidden.iter().any(|forbidden| full.starts_with(forbidden)) {
+        // A backup has the same keys as the data folder.
+        if self.forbidden.iter().any(|forbidden| full.starts_with(forbidden)) || full.ancestors().any(is_data_folder) {
             return Err(Error::new(Code::AccessDenied, format!("{url} belongs to Holdall's own data or config"))
                 .with_hint("Refer to stored objects as bucket/key."));
         }

@@ -73,12 +73,15 @@ def test_objects_keep_their_types_and_times(tmp_path: Path, original: Original) 
 
         # Run again, it brings what changed there and keeps what changed here.
         server.request("PUT", "/shots/x.tmp.0123abcd", "shots-key", content=b"newer").raise_for_status()
+        server.request("DELETE", "/shots/日本", "shots-key").raise_for_status()
         original.add("shots/a//b", b"changed", written="2025-04-01T00:00:00+00:00")
         said = run(tmp_path, "import", "hybrids3", str(original.folder), *config, status=0)
         assert said.startswith("1 imported")
-        assert "4 already there" in said
+        assert "3 already there" in said
+        assert "it was imported before, and deleted here" in said
         assert server.request("GET", "/shots/a%2F%2Fb", "shots-key").content == b"changed"
         assert server.request("GET", "/shots/x.tmp.0123abcd", "shots-key").content == b"newer"
+        assert server.request("GET", "/shots/日本", "shots-key").status_code == 404
 
 
 def test_what_fails_its_check_is_named_and_fails_the_command(tmp_path: Path, original: Original) -> None:

@@ -291,6 +291,9 @@ async def test_prefix_rules_hold_for_every_tool(setup: Setup) -> None:
         upload = await client.call_tool("s3_presign_url", setup.at("open/new") | {"method": "PUT"})
         assert upload.is_error == setup.upstream.is_minio
     assert setup.upstream.keys(setup.bucket) == ["logs/a", "open/a", "open/secret/b", "private/c"]
+    async with setup.client(MCP_S3_DENIED_PREFIXES=f"{setup.bucket}/open/") as client:
+        await refused(client, "s3_get_object", "AccessDenied", **setup.at("open/a"))
+        assert await names(client, bucket=setup.bucket) == ["logs/a", "private/c"]
     async with setup.client(**rules, MCP_S3_EXT_PREFIX_ACL="false") as client:
         await call(client, "s3_get_object", **setup.at("private/c"))
 

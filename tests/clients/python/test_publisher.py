@@ -179,13 +179,16 @@ def test_nothing_is_replaced_in_a_bucket_without_versions(tmp_path: Path, upstre
     assert (upstream.keys(setup.bucket), upstream.read(setup.bucket, "team/a.png")) == (["team/a.png"], PICTURE)
 
 
-@pytest.mark.parametrize("versioned", [True, False])
-def test_the_iam_policy_on_its_page_is_enough(tmp_path: Path, upstream: S3Server, versioned: bool) -> None:
+@pytest.mark.parametrize(("versioned", "may_ask"), [(True, True), (False, True), (False, False)])
+def test_the_iam_policy_on_its_page_is_enough(
+    tmp_path: Path, upstream: S3Server, versioned: bool, may_ask: bool
+) -> None:
     if not upstream.is_minio:
         pytest.skip("only MinIO enforces IAM policies")
     setup = Setup(tmp_path, upstream, upstream.new_bucket(versioned=versioned))
     iam = (REPOSITORY / "docs/serve-s3.md").read_text().split("```json")[1].split("```")[0]
     assert "Delete" not in iam
+    iam = iam if may_ask else iam.replace(', "s3:GetBucketVersioning"', "")
     session = boto3.Session("master", MASTER_KEY, region_name="us-east-1")
     role = session.client("sts", endpoint_url=upstream.url, config=Config(proxies={})).assume_role(
         RoleArn="arn:minio:iam:::role/publisher",

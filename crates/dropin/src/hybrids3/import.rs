@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 use holdall_s3::hybrids3::path_of;
-use holdall_store::{Body, Caller, Code, Condition, Error, ObjectRef, Result, Store, Timestamp, WriteOptions};
+use holdall_store::{
+    Body, Caller, Code, Condition, Error, LogEntry, Note, ObjectRef, Result, Store, Timestamp, WriteOptions,
+};
 
 pub struct Archive {
     folder: PathBuf,
@@ -24,11 +26,15 @@ pub struct Row {
     expires_at: Option<String>,
 }
 
+/// The book of notes on which upload of each key has been imported.
+const IMPORTED: &str = "hybrids3 import";
+
 /// What became of a row that is not at fault.
 pub enum Verdict {
     Copied,
     /// From an earlier run, or written since.
     AlreadyThere,
+    DeletedSince,
     Expired,
     /// hybrids3 could not serve it either.
     NoFile,
@@ -50,6 +56,18 @@ impl Archive {
 
     /// Copies one object with its type and times, if its file has the size and MD5 that its row gives.
     pub async fn import(&self, row: &Row, store: &Store) -> Result<Verdict> {
+        // Without the note, another run would bring back what has been deleted here since.
+        let (log, name) = (store.change_log(), format!("{}/{}", row.bucket, row.key));
+        let imported = Some(format!("{} {}", row.uploaded_at, row.etag));
+        let was_imported = log.note(IMPORTED, &name)? == imported;
+        let verdict = self.copy(row, store, was_imported).await?;
+        if !was_imported && matches!(verdict, Verdict::Copied | Verdict::AlreadyThere) {
+            log.commit(LogEntry { notes: vec![Note::new(IMPORTED, &name, imported)], ..LogEntry::default() }).await?;
+        }
+        Ok(verdict)
+    }
+
+    async fn copy(&self, row: &Row, store: &Store, was_imported: bool) -> Result<Verdict> {
         let (owner, object) = (&Caller::owner(), ObjectRef::new(&row.bucket, &row.key)?);
         let (written, expires) = (time(&row.uploaded_at)?, row.expires_at.as_deref().map(time).transpose()?);
         if expires.is_some_and(|expires| expires <= store.now()) {
@@ -61,6 +79,7 @@ impl Archive {
                 return Ok(Verdict::AlreadyThere);
             }
             Ok(older) => Condition::matching(older.etag),
+            Err(error) if error.code == Code::NoSuchKey && was_imported => return Ok(Verdict::DeletedSince),
             Err(error) if error.code == Code::NoSuchKey => Condition::absent(),
             Err(error) => return Err(error),
         };

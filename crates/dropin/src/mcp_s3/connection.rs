@@ -47,7 +47,7 @@ impl Connection {
         let object = ObjectRef::new(bucket, key)?;
         // A folder's marker ends in a slash, and is still a plain path.
         let key = object.key();
-        self.check_not_denied(key, key.strip_suffix('/').unwrap_or(key))?;
+        self.check_not_denied(object.bucket(), key, key.strip_suffix('/').unwrap_or(key))?;
         self.store.check_readable(&self.caller, &object).await.map_err(|error| self.not_allowed(error))?;
         Ok(object)
     }
@@ -56,7 +56,7 @@ impl Connection {
     pub async fn list(&self, bucket: &str, mut options: ListOptions) -> Result<Page<Entry>> {
         Account::check_bucket_name(bucket)?;
         let (prefix, wanted) = (options.prefix.clone(), options.limit);
-        self.check_not_denied(&prefix, &format!("{prefix}x"))?;
+        self.check_not_denied(bucket, &prefix, &format!("{prefix}x"))?;
         if !self.allowed.is_empty()
             && !self.allowed.iter().any(|own| own.starts_with(&prefix) || prefix.starts_with(own))
         {
@@ -66,14 +66,14 @@ impl Connection {
         loop {
             // However many keys a denied prefix has, one step passes them all.
             if let Some(after) = &mut options.after
-                && let Some(denied) = self.denied_prefix_of(&after.key)
+                && let Some(denied) = self.denied_prefix_of(bucket, &after.key)
             {
                 after.key = format!("{denied}{}", char::MAX).max(std::mem::take(&mut after.key));
             }
             let page = self.store.list(&self.caller, bucket, options.clone()).await?;
             let objects = page.items.into_iter().map(|entry| (entry.key.clone(), Some(entry)));
             let names = objects.chain(page.prefixes.into_iter().map(|folder| (folder, None)));
-            found.extend(names.filter(|(name, _)| self.denied_prefix_of(name).is_none()));
+            found.extend(names.filter(|(name, _)| self.denied_prefix_of(bucket, name).is_none()));
             if page.next.is_none() || found.len() >= wanted {
                 found.sort_by(|(a, _), (b, _)| a.cmp(b));
                 return Ok(Page::of_sorted(found, wanted, page.next.is_some()));
@@ -100,19 +100,27 @@ impl Connection {
         !(self.allowed.is_empty() && self.denied.is_empty())
     }
 
-    fn denied_prefix_of(&self, key: &str) -> Option<&String> {
-        self.denied.iter().find(|denied| key.starts_with(*denied))
+    /// Whoever wrote a rule with its bucket in front meant it to protect something.
+    fn denied_prefix_of(&self, bucket: &str, key: &str) -> Option<&str> {
+        let within_bucket = self.denied.iter().filter_map(|denied| denied.strip_prefix(bucket)?.strip_prefix('/'));
+        self.denied
+            .iter()
+            .map(String::as_str)
+            .chain(within_bucket.filter(|rest| !rest.is_empty()))
+            .find(|denied| key.starts_with(denied))
     }
 
     /// `path` is the whole segments of `key`. Some services treat keys as paths, and take `a/../b` or `/b` for `b`.
-    fn check_not_denied(&self, key: &str, path: &str) -> Result<()> {
-        let cause = match self.denied_prefix_of(key).or_else(|| self.denied_prefix_of(&key.replace('\\', "/"))) {
-            Some(denied) => format!("access to prefix {denied} is denied"),
-            None if self.has_rules() && !is_plain(path) => {
-                "a key with an empty, `.` or `..` segment could lead past the prefix rules".into()
-            }
-            None => return Ok(()),
-        };
+    fn check_not_denied(&self, bucket: &str, key: &str, path: &str) -> Result<()> {
+        let cause =
+            match self.denied_prefix_of(bucket, key).or_else(|| self.denied_prefix_of(bucket, &key.replace('\\', "/")))
+            {
+                Some(denied) => format!("access to prefix {denied} is denied"),
+                None if self.has_rules() && !is_plain(path) => {
+                    "a key with an empty, `.` or `..` segment could lead past the prefix rules".into()
+                }
+                None => return Ok(()),
+            };
         Err(Error::new(Code::AccessDenied, format!("access denied: {cause}"))
             .with_hint("The server's prefix rules forbid it. s3_list_objects shows the keys that can be used."))
     }

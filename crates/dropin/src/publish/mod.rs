@@ -37,7 +37,7 @@ impl Policy {
 }
 
 impl Checked {
-    /// Replaces what is there, unless that is known to be beyond recovery.
+    /// Replaces what is there only if the bucket is known to keep it as a version.
     pub async fn store(self, reader: &Reader) -> Result<ObjectInfo> {
         let Reader { store, caller, .. } = reader;
         let put = |condition| {
@@ -45,29 +45,35 @@ impl Checked {
                 WriteOptions { condition, content_type: Some(self.content_type.clone()), ..Default::default() };
             store.put(caller, &self.object, self.bytes.clone().into(), options)
         };
-        if store.keeps_versions(self.object.bucket()).await != Some(false) {
+        let keeps_versions = store.keeps_versions(self.object.bucket()).await;
+        if keeps_versions == Some(true) {
             return put(Condition::default()).await;
         }
         // Some services ignore conditions, so this looks first. It also lets a call be repeated.
         let is_absent = match store.get(caller, &self.object, ReadOptions::default()).await {
             Ok(old) => {
                 let alike = old.info.content_type == self.content_type && old.info.size == self.bytes.len() as u64;
-                return if alike && old.body.bytes().await? == self.bytes { Ok(old.info) } else { Err(self.taken()) };
+                return if alike && old.body.bytes().await? == self.bytes {
+                    Ok(old.info)
+                } else {
+                    Err(self.taken(keeps_versions))
+                };
             }
             Err(error) => error.code == Code::NoSuchKey,
         };
         match put(Condition::absent()).await {
             Err(error) if error.code == Code::NotImplemented && is_absent => put(Condition::default()).await,
-            Err(error) if error.code == Code::PreconditionFailed => Err(self.taken()),
+            Err(error) if error.code == Code::PreconditionFailed => Err(self.taken(keeps_versions)),
             stored => stored,
         }
     }
 
-    fn taken(&self) -> Error {
-        let message = format!(
-            "key {:?} already exists, and the bucket keeps no versions, so replacing it could not be undone",
-            self.object.key()
-        );
+    fn taken(&self, keeps_versions: Option<bool>) -> Error {
+        let why = match keeps_versions {
+            Some(_) => "the bucket keeps no versions, so replacing it could not be undone",
+            None => "the service did not say whether the bucket keeps versions, which takes s3:GetBucketVersioning",
+        };
+        let message = format!("key {:?} already exists, and {why}", self.object.key());
         Error::new(Code::PreconditionFailed, message).with_hint("Publish under another `key`.")
     }
 }

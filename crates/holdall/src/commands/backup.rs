@@ -7,6 +7,7 @@ use holdall_store::{Config, Storage, maintenance};
 
 use super::check::Report;
 use super::client::no_folder;
+use super::copy::OwnFolders;
 use super::{Output, Result, Settings};
 
 #[derive(Args)]
@@ -28,6 +29,10 @@ impl Backup {
         if let Some((absent, _)) = copies.iter().find(|(source, _)| !maintenance::is_data_folder(source)) {
             return Err(no_folder(absent));
         }
+        let elsewhere = "Choose a new or empty directory elsewhere, so that the backup outlasts the folder.";
+        OwnFolders::of(settings)
+            .refuse(&std::path::absolute(&self.dir)?)
+            .map_err(|inside| inside.with_hint(elsewhere))?;
 
         for (source, target) in copies.clone() {
             let progress = output.progress("Copying");

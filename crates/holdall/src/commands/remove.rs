@@ -51,7 +51,7 @@ impl Remove {
         objects.dedup();
 
         let (purge, dry_run, mut failures) = (self.purge, self.dry_run, Failures::default());
-        let mut outcomes = Client::each(objects, |object| delete(client.clone(), object, purge, dry_run));
+        let mut outcomes = Client::each(objects, |chosen| delete(client.clone(), chosen, purge, dry_run));
         while let Some(outcome) = outcomes.next().await {
             match outcome {
                 Ok(fields) => output.result(&fields, || describe(&fields))?,
@@ -65,7 +65,7 @@ impl Remove {
         failures.finish("deleted")
     }
 
-    async fn select(&self, client: &Client, name: Prefix) -> Result<Vec<ObjectRef>> {
+    async fn select(&self, client: &Client, name: Prefix) -> Result<Vec<Chosen>> {
         if name.key.is_empty() && !self.whole_bucket {
             // As `rm -r files/$UNSET` would.
             return Err(Failure::usage(format!("{name} is a whole bucket"))
@@ -73,16 +73,27 @@ impl Remove {
         }
         let mut objects = Vec::new();
         if self.recursive {
-            objects.extend(client.below(&name).await?.into_iter().map(|(object, _)| object));
+            objects.extend(client.below(&name).await?.into_iter().map(|(object, _)| Chosen::Current(object)));
+        }
+        if self.recursive && self.purge {
+            objects.extend(client.deleted_below(&name).await?.into_iter().map(Chosen::Deleted));
         }
         if !name.key.is_empty() && (objects.is_empty() || client.find(&name).await?.is_some()) {
-            objects.push(ObjectRef::new(name.bucket, name.key)?);
+            objects.push(Chosen::Current(ObjectRef::new(name.bucket, name.key)?));
         }
         Ok(objects)
     }
 }
 
-async fn delete(client: Arc<Client>, object: ObjectRef, purge: bool, dry_run: bool) -> Result<Value> {
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Chosen {
+    Current(ObjectRef),
+    /// Only its old versions are left to purge.
+    Deleted(ObjectRef),
+}
+
+async fn delete(client: Arc<Client>, chosen: Chosen, purge: bool, dry_run: bool) -> Result<Value> {
+    let (Chosen::Current(object) | Chosen::Deleted(object)) = &chosen;
     let name = Prefix { bucket: object.bucket().into(), key: object.key().into() };
     let mut fields = json!({"ref": object.to_string(), "deleted": !dry_run});
     let existed = if dry_run {
@@ -92,7 +103,7 @@ async fn delete(client: Arc<Client>, object: ObjectRef, purge: bool, dry_run: bo
         fields["version"] = answer["version"].take();
         answer["deleted"] == true
     };
-    if existed { Ok(fields) } else { Err(client.explain_absence(&name).await) }
+    if existed || matches!(chosen, Chosen::Deleted(_)) { Ok(fields) } else { Err(client.explain_absence(&name).await) }
 }
 
 fn describe(fields: &Value) -> String {

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use holdall_http::Site;
-use holdall_store::{Config, Store};
+use holdall_store::{Code, Config, Error, Store, maintenance};
 
 use crate::cli::Common;
 use file::ConfigFile;
@@ -132,6 +132,19 @@ impl Settings {
 
     pub async fn open_store(&self) -> Result<Store> {
         Ok(Store::open(&self.data, self.whole_store()?).await?)
+    }
+
+    /// For a brief command. An upgrade would stop an older server on the folder, or spoil a backup for it.
+    pub fn refuse_older_folders(&self) -> holdall_store::Result<()> {
+        match self.content_roots().chain([&self.data]).find(|folder| maintenance::is_of_older_format(folder)) {
+            Some(folder) => {
+                Err(Error::new(Code::IncompatibleFolder, format!("{} is from an older Holdall", folder.display()))
+                    .with_hint(
+                        "`holdall serve` or `holdall stdio` upgrades it for good. Do that to a copy if it is a backup.",
+                    ))
+            }
+            None => Ok(()),
+        }
     }
 
     /// The store's config, with the content stores' folders opened.

@@ -172,3 +172,24 @@ fn check_finds_each_kind_of_damage_and_names_what_it_hurts() {
     run(&home, "cp again files/ --data 0").exits(0);
     run(&home, "check --data 0").exits(0);
 }
+
+#[test]
+fn a_backup_lies_outside_the_folder_and_out_of_an_agents_reach() {
+    let home = Home::new();
+    home.stdio(&[]).write("a", "x");
+    assert_says(&run(&home, "backup data/cache").said(), "in Holdall's data folder");
+    run(&home, "backup work/copy").exits(0);
+    let key = json!({"from": format!("file://{}", home.path("work/copy/link.key").display()), "to": "stolen"});
+    assert_says(&home.stdio(&["--allow-dir", "work"]).refused("store_copy", key, "AccessDenied"), "Holdall's own");
+}
+
+#[test]
+fn only_a_server_upgrades_a_folder() {
+    let (home, old) = (Home::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../store/tests/folders/format-1"));
+    Ran::of(std::process::Command::new("cp").arg("-R").arg(old).arg(home.path("data"))).exits(0);
+    for line in ["ls", "key", "ls"] {
+        assert_says(&run(&home, line).exits(1).said(), "from an older Holdall");
+    }
+    drop(home.stdio(&[]));
+    run(&home, "ls").exits(0);
+}

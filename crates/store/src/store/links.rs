@@ -65,13 +65,11 @@ impl Store {
         version: Option<&str>,
         lifetime: Duration,
     ) -> Result<Option<String>> {
-        if let Some((store, viewer)) = self.content(caller, object.bucket(), version)? {
-            return match store.signed_url(&viewer, object.key(), lifetime).await {
-                Err(error) if error.code == Code::NotImplemented => Ok(None),
-                url => url.map(Some),
-            };
-        }
         self.head(caller, object, version).await?;
+        // The URL of a shared blob would outlast the item, and its headers would tell of others who stored those bytes.
+        if self.content_store(object.bucket()).is_some() {
+            return Ok(None);
+        }
         let request = Presign::Download { version: version.map(String::from), content_type: None };
         self.mount(object.bucket())?.backend.presign(object, request, lifetime).await
     }

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use holdall_http::{RequestId, Site};
+use holdall_http::{Query, RequestId, Site, json_error, json_response};
 use holdall_mcp::{LinkBase, LinkHost, Session, Toolbox};
 use holdall_rpc::{HttpEndpoint, Service};
 use holdall_s3::{Arrival, S3};
 use holdall_store::maintenance::is_data_folder;
 use holdall_store::{Backend, Body, Caller, Clock, Code, Config, Error, Local, Reach, Store};
 use holdall_watch::Events;
-use http::{HeaderValue, Request, Response, header};
+use http::{HeaderValue, Request, Response, StatusCode, header};
 use tokio_util::sync::CancellationToken;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
@@ -20,6 +20,7 @@ use super::Need;
 use crate::commands::failure::{Failure, Result};
 use crate::config::Settings;
 use crate::link_host::{FolderLinks, running_server};
+use crate::server::console;
 
 pub struct Folder {
     pub store: Store,
@@ -73,6 +74,7 @@ impl Folder {
         }
         let path = settings.data.clone();
         refuse_root_in_anothers(&path)?;
+        settings.refuse_older_folders()?;
         let sweep_interval = settings.store.sweep_interval.filter(|_| need == Need::Events);
         let store = Store::open(&path, Config { sweep_interval, ..settings.whole_store()? }).await?;
         // Not the whole of `Services`: a brief command must start neither the config's upstreams nor its watches.
@@ -102,6 +104,12 @@ impl Folder {
         let uri = request.uri().clone();
         let response = if uri == "/mcp" {
             self.mcp.handle(self.tools.clone(), "", request).await
+        } else if uri.path() == "/_/api/deleted" {
+            let deleted = async { console::deleted(&self.store, &Caller::owner(), &Query::parse(uri.query())?).await };
+            match deleted.await {
+                Ok(deleted) => json_response(StatusCode::OK, &deleted),
+                Err(error) => json_error(&error, RequestId::random()),
+            }
         } else {
             // Any token asks for JSON.
             request.headers_mut().insert(header::AUTHORIZATION, HeaderValue::from_static("Bearer owner"));

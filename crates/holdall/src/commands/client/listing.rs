@@ -90,6 +90,31 @@ impl Client {
         self.list(&as_folder(name), true, take).await.map(|()| found)
     }
 
+    /// Every key in the folder `name` that was deleted, and may have old versions left.
+    pub async fn deleted_below(&self, name: &Prefix) -> Result<Vec<ObjectRef>> {
+        #[derive(Deserialize)]
+        struct Deleted {
+            objects: Vec<Key>,
+            cursor: Option<String>,
+        }
+        #[derive(Deserialize)]
+        struct Key {
+            key: String,
+        }
+        let (folder, mut found, mut cursor) = (as_folder(name), Vec::new(), Some(String::new()));
+        while let Some(after) = cursor {
+            let (bucket, prefix) = (escape(&folder.bucket), escape(&folder.key));
+            let request =
+                Request::get(format!("/_/api/deleted?bucket={bucket}&prefix={prefix}&cursor={}", escape(&after)));
+            let page: Deleted = parse(self.send(&name.bucket, request, Body::default()).await?).await?;
+            for Key { key } in page.objects {
+                found.push(ObjectRef::new(&name.bucket, key)?);
+            }
+            cursor = page.cursor;
+        }
+        Ok(found)
+    }
+
     /// Why `name` is no object: it is a folder, or nothing at all.
     pub async fn explain_absence(&self, name: &Prefix) -> Failure {
         match self.page(&as_folder(name), "", "", 1).await {

@@ -19,7 +19,7 @@ use super::client::Client;
 use super::failure::{Failure, Failures};
 use super::output::counted;
 use super::{Address, Need, Output, Result, Settings};
-use files::OwnFolders;
+pub use files::OwnFolders;
 use plan::{Job, Plan};
 use transfer::Transfers;
 

@@ -72,6 +72,14 @@ fn rm_deletes_what_is_named_and_says_how_to_undo_it() {
 
         user.ok("rm -f --purge files/absent top");
         user.fails(&format!("cat top --version {version}"), 3, "version");
+        user.put("files/u/secret", "x");
+        let version = text(&user.run("rm --json files/u/secret").exits(0).json()[0]["version"]).to_owned();
+        assert_says(&user.ok("rm -r --purge --dry-run files/u"), "would delete files/u/secret");
+        assert_eq!(user.ok(&format!("cat files/u/secret --version {version}")), "x");
+        assert_eq!(user.ok("rm -r --purge files/u").lines().count(), 2);
+        user.fails(&format!("cat files/u/secret --version {version}"), 3, "version");
+
+        user.put("files/last", "x");
         user.ok("rm -r --whole-bucket files");
         assert!(user.names("-r files").is_empty());
     }
