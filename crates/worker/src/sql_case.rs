@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use rusqlite::functions::{Context, FunctionFlags};
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, Result};
+use rusqlite::{Connection, Error, Result};
 
 pub fn register(database: &Connection) -> Result<()> {
     let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
@@ -12,7 +12,13 @@ pub fn register(database: &Connection) -> Result<()> {
     database.create_scalar_function("upper", 1, flags, |call| Ok(text(call, 0).map(|text| text.to_uppercase())))?;
     for arguments in [2, 3] {
         database.create_scalar_function("like", arguments, flags, |call| {
-            let escape = (call.len() == 3).then(|| text(call, 2)?.chars().next()).flatten();
+            let escape = match (call.len() == 3).then(|| text(call, 2).map(|escape| escape.parse::<char>())) {
+                None => None,
+                Some(None) => return Ok(None),
+                Some(Some(escape)) => {
+                    Some(escape.map_err(|_| Error::UserFunctionError("ESCAPE takes one character".into()))?)
+                }
+            };
             Ok(text(call, 0).zip(text(call, 1)).map(|(pattern, text)| is_like(&text, &pattern, escape)))
         })?;
     }

@@ -59,7 +59,18 @@ fn what_is_unusual_is_kept_and_told() {
         ("1, \"Smith, J\"\n2, \"Li\"\n", "SELECT column2 n FROM t", "n\n\"Smith, J\"\nLi\n", "taken for data"),
         ("2024-01-01,Oslo\n2024-01-02,Rome\n", "SELECT count(*) c FROM t", "c\n2\n", "taken for data"),
         ("a@example.com,A\nb@example.com,B\n", "SELECT count(*) c FROM t", "c\n2\n", "taken for data"),
-        ("Ann,red\nBo,red\nCy,red\n", "SELECT count(*) c FROM t", "c\n3\n", "taken for data"),
+        ("id,user\n1,user\n2,user\n", "SELECT count(user) c FROM t", "c\n2\n", "null"),
+        ("k, t\n1, \"Heroes\" live\n2, \"5\n", "SELECT sum(length(t)) c FROM t", "c\n15\n", "null"),
+        (
+            "Ann,N/A,x\nBo,5,y\nCy,—,z\nDi,7,w\n",
+            "SELECT count(*) c, sum(column2) s FROM t",
+            "c,s\n4,12\n",
+            "taken for data",
+        ),
+        ("Ann,,x\nBo,5,y\nCy,6,z\n", "SELECT count(*) c FROM t", "c\n2\n", "If that is data"),
+        ("\u{FEFF}\"k\",v\na,1\n\u{FEFF}\"k\",v\nb,2\n", "SELECT sum(v) s FROM t", "s\n3\n", "repeat the header"),
+        ("yes,no\nno,no\nyes,no\nno,yes\n", "SELECT count(*) c FROM t", "c\n3\n", "If that is data"),
+        ("k,t\n1, \"b, c\"\n2, d\n", "SELECT t FROM t", "t\n\"b, c\"\nd\n", "null"),
         ("city,2024-01-01\nOslo,5\n", "SELECT city FROM t", "city\nOslo\n", "null"),
         ("k,n\na,9\nk,n\nb,10\n", "SELECT count(*) c, max(n) m FROM t", "c,m\n2,10\n", "repeat the header"),
         ("k,n\nNA,9\nb,n/a\nc,10\n", "SELECT min(k) k, max(n) m FROM t", "k,m\nNA,10\n", "NULL for 1 values"),
@@ -88,6 +99,15 @@ fn what_is_unusual_is_kept_and_told() {
     ] {
         assert_eq!(query(&mut client, content, "SELECT * FROM t", arguments).0, answer);
     }
+}
+
+#[test]
+fn a_dash_is_null_only_where_there_is_no_other_text() {
+    let home = Home::new();
+    let mut client = home.stdio(&[]);
+    client.write("a.json", json!([{"n": 5, "op": 5}, {"n": "-", "op": "-"}, {"n": 7, "op": "+"}]).to_string());
+    let answer = client.call("store_query", json!({"ref": "a.json", "sql": "SELECT count(n) n, count(op) o FROM t"}));
+    assert_eq!(answer.text(), "n,o\n2,3\n");
 }
 
 #[test]

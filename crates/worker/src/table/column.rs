@@ -39,7 +39,7 @@ struct Attempt {
 pub struct Column {
     /// Not counting those that are `missing`.
     pub values: u64,
-    /// Such as `N/A`. They are null among numbers, and stay text elsewhere.
+    /// Such as `N/A`.
     pub missing: u64,
     first_missing: Example,
     pub untyped: u64,
@@ -60,6 +60,8 @@ pub struct Column {
 pub struct Verdict {
     pub kind: Type,
     pub decimal_comma: bool,
+    /// Whether `N/A` and its like are null, as they are where there is no other text.
+    pub drops_missing: bool,
     pub note: Option<String>,
 }
 
@@ -68,7 +70,7 @@ impl Column {
         match cell {
             Cell::Null => return,
             Cell::Untyped(_) if cell.is_blank() => return,
-            Cell::Untyped(text) | Cell::Text(text) if means_missing(text) => {
+            Cell::Untyped(text) | Cell::Text(text) if number::means_missing(text) => {
                 self.first_missing.get_or_insert_with(|| (place, text.trim().into()));
                 self.missing += 1;
                 return;
@@ -146,7 +148,8 @@ impl Column {
         point_is_usual: bool,
     ) -> Verdict {
         let mut verdict = self.verdict_on_values(place, decimal_comma, evident, point_is_usual);
-        if let Some((at, text)) = self.first_missing.as_ref().filter(|_| verdict.kind != Type::Text) {
+        verdict.drops_missing = verdict.kind != Type::Text && self.first_text.is_none();
+        if let Some((at, text)) = self.first_missing.as_ref().filter(|_| verdict.drops_missing) {
             let note = format!("has NULL for {} values such as {text:?} in {place} {at}.", self.missing);
             verdict.note = Some(verdict.note.map_or_else(|| note.clone(), |other| format!("{other} It {note}")));
         }
@@ -163,7 +166,7 @@ impl Column {
         let quote = |example: &Example| {
             example.as_ref().map_or_else(String::new, |(at, text)| format!("{place} {at} has {text:?}"))
         };
-        let plain = |kind, note| Verdict { kind, decimal_comma: false, note };
+        let plain = |kind, note| Verdict { kind, decimal_comma: false, drops_missing: false, note };
         let as_text = "It compares and sorts as text, and arithmetic reads only each value's leading digits, so clean \
             it with replace, nullif and CAST first.";
         if self.local_dates * 2 > self.values && self.numbers == 0 {
@@ -221,7 +224,7 @@ impl Column {
                 let kind =
                     if *real && self.inexact { Type::Mixed } else { [Type::Integer, Type::Real][usize::from(*real)] };
                 let note = (comma && decimal_comma.is_none()).then(|| "was read with a decimal comma.".into());
-                Verdict { kind, decimal_comma: comma, note }
+                Verdict { kind, decimal_comma: comma, drops_missing: false, note }
             }
         }
     }
@@ -233,18 +236,11 @@ impl Verdict {
             Cell::Untyped(text) if self.kind != Type::Text => {
                 number::parse(text, self.decimal_comma).unwrap_or(Cell::Null)
             }
-            Cell::Text(text) if self.kind != Type::Text && means_missing(text) => Cell::Null,
+            Cell::Text(text) if self.drops_missing && number::means_missing(text) => Cell::Null,
             Cell::Untyped(text) | Cell::Text(text) => Cell::Text((&**text).into()),
             cell => cell.clone(),
         }
     }
-}
-
-fn means_missing(text: &str) -> bool {
-    let markers = ["n/a", "na", "#n/a", "null", "\\N", "nan", "-", "–"];
-    text.len() <= 5
-        && !text.ends_with(|last: char| last.is_ascii_digit())
-        && markers.iter().any(|marker| text.trim().eq_ignore_ascii_case(marker))
 }
 
 fn is_inexact(cell: &Cell) -> bool {

@@ -34,8 +34,9 @@ pub fn scan(input: impl Read, reading: &Reading, visit: &mut Visitor) -> Result<
     let found = Found { point_is_usual: delimiter != b';', ..Found::new("line") };
     let mut grid = Grid::new(found, reading.layout.header, true, visit);
     let lines = LineBreaks::new(sample.chain(input).chain(END.as_bytes()));
-    let quoting = !has_bare_quotes(sample, delimiter);
-    let unpadded = Unpadded::new(lines, delimiter, quoting, is_padded(sample, delimiter));
+    let padded = is_padded(sample, delimiter);
+    let quoting = !has_bare_quotes(sample, delimiter, padded);
+    let unpadded = Unpadded::new(lines, delimiter, quoting, padded);
     let mut records = reader(unpadded, delimiter, quoting);
     let (mut record, mut spare, mut swallowed) = (csv::StringRecord::new(), Vec::new(), None);
     loop {
@@ -81,10 +82,12 @@ fn recycle<'new>(mut cells: Vec<Cell>) -> Vec<Cell<'new>> {
     cells.into_iter().map(|_| Cell::Null).collect()
 }
 
-/// A space after every delimiter of the first row is layout, not content.
+/// A space after every delimiter, of the first row or of those under it, is layout and not content.
 fn is_padded(sample: &[u8], delimiter: u8) -> bool {
-    let first = reader(sample, delimiter, true).into_byte_records().flatten().find(|record| record.len() > 1);
-    first.is_some_and(|record| record.iter().skip(1).all(|field| field.starts_with(b" ")))
+    let rows = reader(sample, delimiter, true).into_byte_records().flatten().filter(|record| record.len() > 1);
+    let padded: Vec<_> = rows.take(50).map(|row| row.iter().skip(1).all(|field| field.starts_with(b" "))).collect();
+    matches!(&padded[..], [true, ..])
+        || matches!(&padded[..], [_, rest @ ..] if rest.len() > 1 && !rest.contains(&false))
 }
 
 fn reader<R: Read>(input: R, delimiter: u8, quoting: bool) -> Reader<R> {
@@ -97,17 +100,21 @@ fn reader<R: Read>(input: R, delimiter: u8, quoting: bool) -> Reader<R> {
         .from_reader(input)
 }
 
-/// Many programs write TSV with no quoting, so that `"Heroes` and `12"` are values. Such a file has a field that only
+/// TSV and padded files often have no quoting, so that `"Heroes` and `12"` are values. Such a file has a field that only
 /// starts with a quote, and is a perfect grid if quotes mean nothing.
-fn has_bare_quotes(sample: &[u8], delimiter: u8) -> bool {
-    if delimiter != b'\t' {
+fn has_bare_quotes(sample: &[u8], delimiter: u8, padded: bool) -> bool {
+    if delimiter != b'\t' && !padded {
         return false;
     }
     let is_cut = sample.len() as u64 >= SAMPLE_BYTES - 16;
     let whole = if is_cut { &sample[..memchr::memrchr(b'\n', sample).unwrap_or(0)] } else { sample };
     let rows: Vec<ByteRecord> = reader(whole, delimiter, false).into_byte_records().flatten().collect();
+    let opens = |field: &[u8]| field.trim_ascii_start().starts_with(b"\"") && !field.ends_with(b"\"");
+    // A comma inside quotes is common, and a tab is not.
+    let is_closed =
+        |row: &ByteRecord| padded && row.iter().skip_while(|field| !opens(field)).any(|field| field.ends_with(b"\""));
     rows.iter().all(|row| row.len() == rows[0].len() && row.len() > 1)
-        && rows.iter().flatten().any(|field| field.starts_with(b"\"") && !field.ends_with(b"\""))
+        && rows.iter().any(|row| row.iter().any(opens) && !is_closed(row))
 }
 
 /// The delimiter that splits the most rows into the same number of fields.

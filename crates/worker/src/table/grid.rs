@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::{Cell, Found, Visitor, number};
+use super::{Cell, Found, Visitor, header, number};
 use crate::{Fault, Result, clip};
 
 /// How many rows with content are looked at to find the header.
@@ -26,6 +26,8 @@ pub struct Grid<'v, 'f> {
     /// `None` once the header is settled.
     sample: Option<Vec<(u64, Vec<Cell<'static>>)>>,
     found: Found,
+    /// Whether a row that equals the header is one, as where files were joined, and not a row of values.
+    may_repeat_header: bool,
     empty: u64,
     short: Tally,
     repeated: Tally,
@@ -35,7 +37,18 @@ pub struct Grid<'v, 'f> {
 impl<'v, 'f> Grid<'v, 'f> {
     pub fn new(found: Found, header: Option<u64>, strict: bool, visit: &'v mut Visitor<'f>) -> Self {
         let [short, repeated, totals] = Default::default();
-        Self { visit, header, strict, sample: Some(Vec::new()), found, empty: 0, short, repeated, totals }
+        Self {
+            visit,
+            header,
+            strict,
+            sample: Some(Vec::new()),
+            found,
+            may_repeat_header: false,
+            empty: 0,
+            short,
+            repeated,
+            totals,
+        }
     }
 
     pub fn add(&mut self, place: u64, cells: &[Cell]) -> Result<ControlFlow<()>> {
@@ -87,7 +100,7 @@ impl<'v, 'f> Grid<'v, 'f> {
             .count();
         let ((at, header), place) = (&sample[titles], self.found.place);
         let below = &sample[titles + 1..];
-        let has_none = self.header.map_or_else(|| is_data(header) || is_like(header, below), |header| header == 0);
+        let has_none = self.header.map_or_else(|| header::is_data(header, below), |header| header == 0);
         let rows = if has_none {
             self.found.names = vec![String::new(); sample.iter().map(|(_, cells)| cells.len()).max().unwrap_or(0)];
             &sample[titles..]
@@ -109,10 +122,10 @@ impl<'v, 'f> Grid<'v, 'f> {
         if self.header.is_none() && self.found.names.iter().any(|name| number::resembles(name)) {
             self.found.notes.push(format!("The header, {place} {at}, holds numbers. If it is data, pass `header: 0`."));
         }
-        let is_wordy = |cell: &Cell| cell.is_blank() || (looks(cell).is_none() && !number::resembles(&cell.text()));
-        if self.header.is_none() && !has_none && below.iter().flat_map(|(_, cells)| cells).all(is_wordy) {
+        if self.header.is_none() && !has_none && !header::stands_out(header, below) {
             self.found.notes.push(format!("The names are from {place} {at}. If that is data, pass `header: 0`."));
         }
+        self.may_repeat_header = !has_none && !header::shares_a_value(header, below);
         for (place, cells) in rows {
             // A sample is too short to be worth stopping in.
             let _ = self.data(*place, cells)?;
@@ -137,53 +150,12 @@ impl<'v, 'f> Grid<'v, 'f> {
             {
                 self.totals.add(place);
             }
-            // As where files were joined. In a single column it could be a value.
-            let is_header = cells.iter().zip(names).all(|(cell, name)| cell.text().trim() == name);
-            if is_header && extent(cells) > 1 && names.iter().skip(cells.len()).all(String::is_empty) {
+            if self.may_repeat_header && header::is_repeat(cells, names) {
                 self.repeated.add(place);
                 return Ok(ControlFlow::Continue(()));
             }
         }
         (self.visit)(place, &cells[..cells.len().min(names.len())])
-    }
-}
-
-/// Numbers name columns only when they are years, or count the columns off. Any other row with one is data.
-fn is_data(cells: &[Cell]) -> bool {
-    let number = |cell: &Cell| match number::parse(&cell.text(), false).or_else(|| number::parse(&cell.text(), true))? {
-        Cell::Int(number) => Some(number as f64),
-        Cell::Real(number) => Some(number),
-        _ => None,
-    };
-    let numbers: Vec<f64> = cells.iter().filter_map(number).collect();
-    let are_years = numbers.iter().all(|number| number.fract() == 0.0 && (1800.0..=2200.0).contains(number));
-    let count_off = numbers.len() > 2 && numbers[0] <= 1.0 && numbers.windows(2).all(|pair| pair[1] == pair[0] + 1.0);
-    !are_years && !count_off
-}
-
-/// Whether a cell of `first` is a value of its column: one that recurs there, or is of a kind that names never are.
-fn is_like(first: &[Cell], below: &[(u64, Vec<Cell>)]) -> bool {
-    // A repeat of the whole row is a second header.
-    let below = || below.iter().map(|(_, cells)| cells).filter(|cells| *cells != first);
-    first.iter().enumerate().filter(|(_, cell)| !cell.is_blank()).any(|(index, cell)| {
-        let column = || below().filter_map(|cells| cells.get(index)).filter(|other| !other.is_blank());
-        let share = |is_alike: &dyn Fn(&Cell) -> bool| column().filter(|other| is_alike(other)).count();
-        // One stray "name" among names is no evidence.
-        share(&|other| other == cell) > 1
-            || looks(cell).is_some_and(|kind| 2 * share(&|other| looks(other) == Some(kind)) > column().count())
-    })
-}
-
-fn looks(cell: &Cell) -> Option<&'static str> {
-    let text = cell.text();
-    match text.trim() {
-        text if number::resembles_local_date(text) => Some("date"),
-        text if text.get(..10).is_some_and(|day| day.contains('-') && day.parse::<jiff::civil::Date>().is_ok()) => {
-            Some("date")
-        }
-        text if text.starts_with("http://") || text.starts_with("https://") => Some("link"),
-        text if !text.contains(' ') && text.split_once('@').is_some_and(|(_, host)| host.contains('.')) => Some("mail"),
-        _ => None,
     }
 }
 

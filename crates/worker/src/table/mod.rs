@@ -4,6 +4,7 @@ mod cell;
 mod column;
 mod delimited;
 mod grid;
+mod header;
 mod input;
 mod load;
 mod number;

@@ -45,6 +45,14 @@ pub fn plain_integer(text: &str) -> Option<i64> {
     is_plain.then(|| text.bytes().try_fold(0, append))?
 }
 
+/// Whether it is what people and programs write for a number that is missing.
+pub fn means_missing(text: &str) -> bool {
+    let markers = ["n/a", "na", "n.a.", "#n/a", "<na>", "null", "\\N", "nan", "-", "--", "–", "—"];
+    text.len() <= 6
+        && !text.ends_with(|last: char| last.is_ascii_digit())
+        && markers.iter().any(|marker| text.trim().eq_ignore_ascii_case(marker))
+}
+
 /// Whether a person would take it for a quantity, as with `$1,200`, `(3.50)`, `4 kg` or `12 %`.
 pub fn resembles(text: &str) -> bool {
     let unit = text.rsplit_once(' ').filter(|(_, unit)| unit.len() <= 4 && unit.chars().all(char::is_alphabetic));

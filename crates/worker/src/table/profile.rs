@@ -85,11 +85,11 @@ impl Profiler {
         let columns: Vec<_> = named
             .map(|(index, (name, column))| {
                 let verdict = if reading.layout.as_text && column.untyped > 0 {
-                    Verdict { kind: Type::Text, decimal_comma: false, note: None }
+                    Verdict { kind: Type::Text, decimal_comma: false, drops_missing: false, note: None }
                 } else {
                     column.verdict(found.place, reading.layout.decimal_comma, evident, found.point_is_usual)
                 };
-                let values = column.values + if verdict.kind == Type::Text { column.missing } else { 0 };
+                let values = column.values + if verdict.drops_missing { 0 } else { column.missing };
                 Named { name, index, values, verdict }
             })
             .collect();

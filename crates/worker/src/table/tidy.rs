@@ -62,30 +62,24 @@ impl<R> Unpadded<R> {
 impl<R: Read> Read for Unpadded<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let Some(field) = &mut self.field else { return self.input.read(buffer) };
-        keep_some(&mut self.input, buffer, |byte| {
-            let is_padding = (*field, byte) == (Field::Starting, b' ') && self.delimiter != b' ';
-            *field = match (*field, byte) {
-                (Field::Quoted, b'"') => Field::AfterQuote,
-                (Field::Quoted, _) => Field::Quoted,
-                (Field::Starting | Field::AfterQuote, b'"') if self.quoting => Field::Quoted,
-                _ if is_padding || byte == self.delimiter || byte == b'\n' => Field::Starting,
-                _ => Field::Plain,
-            };
-            !is_padding
-        })
-    }
-}
-
-/// Reads until some byte is wanted, or the input ends.
-fn keep_some(input: &mut impl Read, buffer: &mut [u8], mut is_wanted: impl FnMut(u8) -> bool) -> io::Result<usize> {
-    loop {
-        let (length, mut kept) = (input.read(buffer)?, 0);
-        for at in 0..length {
-            buffer[kept] = buffer[at];
-            kept += usize::from(is_wanted(buffer[kept]));
-        }
-        if kept > 0 || length == 0 {
-            return Ok(kept);
+        loop {
+            let (length, mut kept) = (self.input.read(buffer)?, 0);
+            for at in 0..length {
+                let byte = buffer[at];
+                let is_padding = (*field, byte) == (Field::Starting, b' ') && self.delimiter != b' ';
+                *field = match (*field, byte) {
+                    (Field::Quoted, b'"') => Field::AfterQuote,
+                    (Field::Quoted, _) => Field::Quoted,
+                    (Field::Starting | Field::AfterQuote, b'"') if self.quoting => Field::Quoted,
+                    _ if is_padding || byte == self.delimiter || byte == b'\n' => Field::Starting,
+                    _ => Field::Plain,
+                };
+                buffer[kept] = byte;
+                kept += usize::from(!is_padding);
+            }
+            if kept > 0 || length == 0 {
+                return Ok(kept);
+            }
         }
     }
 }
