@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use holdall_store::{Code, Error, ObjectRef, Result, folder};
+use holdall_store::{Code, Error, ObjectRef, Reach, Result, folder};
 use parking_lot::Mutex;
 
 use crate::source::Source;
@@ -127,8 +127,10 @@ impl Cache {
 
 /// Removes an entry once its content is gone, however and by whichever process it was deleted.
 async fn remove_with(source: Source, entry: PathBuf) {
+    // Each look at a remote is billed.
+    let is_near = source.reader.store.reach(source.object.bucket()) != Reach::Config;
     let mut pause = Duration::from_secs(1);
-    while entry.exists() {
+    while is_near && entry.exists() {
         tokio::time::sleep(pause).await;
         if Box::pin(source.is_deleted()).await {
             let _ = fs::remove_file(&entry);

@@ -44,6 +44,11 @@ pub struct Inflater {
     wide_window: Option<Share>,
 }
 
+/// The library gives only zstd's own words for it.
+pub fn needs_wider_window(error: &io::Error) -> bool {
+    error.to_string().contains("too much memory")
+}
+
 fn zstd_up_to(window_log: u32) -> io::Result<State> {
     let mut decoder = Decoder::new()?;
     decoder.set_parameter(DParameter::WindowLogMax(window_log))?;
@@ -65,10 +70,8 @@ impl Inflater {
         Ok(Self { state: zstd_up_to(WIDEST_WINDOW_LOG)?, between_members: false, wide_window })
     }
 
-    /// Whether a [`Self::wide`] one may get past this error of ours.
-    pub fn is_too_narrow(&self, error: &io::Error) -> bool {
-        // The library gives only zstd's own words for it.
-        self.wide_window.is_none() && error.to_string().contains("too much memory")
+    pub fn is_wide(&self) -> bool {
+        self.wide_window.is_some()
     }
 
     /// Takes from `input` what makes up to a chunk. Nothing comes out only if more must go in.

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use holdall_store::{Body, Code, Error, Result};
 
-use crate::inflate::{Codec, Inflater};
+use crate::inflate::{Codec, Inflater, needs_wider_window};
 use crate::source::Source;
 
 /// How much decompressed content is kept behind the position. A cursor lies a little before where a scan stopped.
@@ -130,7 +130,10 @@ impl Stream {
                 // Inflating never waits, and would otherwise keep this thread from other requests.
                 tokio::task::yield_now().await;
                 match inflater.inflate(&mut progress.input) {
-                    Err(error) if inflater.is_too_narrow(&error) => {
+                    Err(error) if needs_wider_window(&error) && inflater.is_wide() => {
+                        Err("has a zstd window over 128 MiB, which is --long=27,".into())
+                    }
+                    Err(error) if needs_wider_window(&error) => {
                         let inflater = Some(Box::pin(Inflater::wide()).await?);
                         (*progress, self.body) = (Progress { inflater, ..Progress::default() }, Body::default());
                         return Ok(true);

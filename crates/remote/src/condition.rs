@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use aws_sdk_s3::config::interceptors::BeforeTransmitInterceptorContextRef;
-use aws_sdk_s3::config::interceptors::InterceptorContext;
+use aws_sdk_s3::config::interceptors::{
+    BeforeDeserializationInterceptorContextRef, BeforeTransmitInterceptorContextRef, InterceptorContext,
+};
 use aws_sdk_s3::config::retry::{ClassifyRetry, RetryAction};
 use aws_sdk_s3::config::{ConfigBag, Intercept, RuntimeComponents};
 use aws_sdk_s3::error::BoxError;
@@ -105,20 +106,32 @@ impl Intercept for Attempts {
         self.0.fetch_add(1, Ordering::Relaxed);
         Ok(())
     }
+
+    /// An attempt that met a conflict wrote nothing, so it cannot be what a later one's condition fails on.
+    fn read_before_deserialization(
+        &self,
+        context: &BeforeDeserializationInterceptorContextRef<'_>,
+        _: &RuntimeComponents,
+        _: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        self.0.fetch_sub(u32::from(context.response().status().as_u16() == 409), Ordering::Relaxed);
+        Ok(())
+    }
 }
 
 /// S3 asks that a conditional put be repeated after a 409, which the SDK does not do.
-impl ClassifyRetry for Attempts {
+#[derive(Debug)]
+pub struct RetryConflicts;
+
+impl ClassifyRetry for RetryConflicts {
     fn name(&self) -> &'static str {
         "Conflicts"
     }
 
     fn classify_retry(&self, context: &InterceptorContext) -> RetryAction {
-        if context.response().is_none_or(|response| response.status().as_u16() != 409) {
-            return RetryAction::NoActionIndicated;
+        match context.response().map(|response| response.status().as_u16()) {
+            Some(409) => RetryAction::transient_error(),
+            _ => RetryAction::NoActionIndicated,
         }
-        // It surely wrote nothing, so it cannot be what a later attempt's condition fails on.
-        self.0.fetch_sub(1, Ordering::Relaxed);
-        RetryAction::transient_error()
     }
 }

@@ -15,7 +15,7 @@ use http_body_util::StreamBody;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
-use crate::condition::{Attempts, Guard, Operation};
+use crate::condition::{Attempts, Guard, Operation, RetryConflicts};
 use crate::description::{self, bare, described};
 use crate::error::cannot;
 use crate::service::{Place, request};
@@ -153,7 +153,7 @@ impl Place {
             let request = request.body(body).content_length(length as i64).customize().interceptor(attempts.clone());
             let request = if is_hashed { request } else { request.disable_payload_signing() };
             request
-                .config_override(self.service.sending(length).retry_classifier(attempts.clone()))
+                .config_override(self.service.sending(length).retry_classifier(RetryConflicts))
                 .send()
                 .await
                 .map_err(|error| attempts.explain(self, guard, self.failure(&error)))

@@ -93,34 +93,31 @@ const AMZ_DEFAULTS: &[(&str, &str)] = &[
     ("expected-bucket-owner", "holdall"),
 ];
 
-/// A future is copied whole as it is passed up, and is as large as its largest branch. So all but a read are boxed.
 pub async fn run(call: Call<'_>) -> Result<Response> {
-    let subresource = check(&call);
-    match (&call.target, &call.head.method, &subresource) {
-        (Target::Object(object), &Method::GET | &Method::HEAD, Ok("")) if !call.caller.is_anonymous() => {
-            get::object(&call, object).await
+    let store = call.store;
+    let anonymous_in = call.target.bucket().filter(|_| call.caller.is_anonymous()).map(String::from);
+    let answered = match (check(&call), &call.target, &call.head.method) {
+        (Err(error), ..) => Err(error),
+        (Ok(""), Target::Object(object), &Method::GET | &Method::HEAD) => get::object(&call, object).await,
+        // A future is as large as its largest branch, and is copied whole as it is passed up.
+        (Ok(subresource), ..) => Box::pin(run_other(call, subresource)).await,
+    };
+    match (answered, anonymous_in) {
+        // S3 tells anyone whether a bucket exists.
+        (Err(error), Some(name)) if error.code == Code::AccessDenied && !Box::pin(store.has_bucket(&name)).await? => {
+            Err(Error::no_such_bucket(&name))
         }
-        _ => Box::pin(run_any(call, subresource)).await,
+        (answered, _) => answered,
     }
 }
 
-async fn run_any(call: Call<'_>, subresource: Result<&str>) -> Result<Response> {
-    let (store, anonymous, target) = (call.store, call.caller.is_anonymous(), call.target.clone());
-    let answered = match (&target, subresource) {
-        (_, Err(error)) => Err(error),
-        (Target::Service, Ok("")) if call.head.method == Method::GET => bucket::list(call).await,
-        (Target::Service, Ok(subresource)) => Err(not_allowed(&call, subresource)),
-        (Target::Bucket(name), Ok(subresource)) => on_bucket(call, name, subresource).await,
-        (Target::Object(object), Ok(subresource)) => on_object(call, object, subresource).await,
-    };
-    match (answered, target.bucket()) {
-        // S3 tells anyone whether a bucket exists.
-        (Err(error), Some(name))
-            if anonymous && error.code == Code::AccessDenied && !store.has_bucket(name).await? =>
-        {
-            Err(Error::no_such_bucket(name))
-        }
-        (answered, _) => answered,
+/// All but the reading of an object.
+async fn run_other(call: Call<'_>, subresource: &str) -> Result<Response> {
+    match &call.target.clone() {
+        Target::Service if call.head.method == Method::GET && subresource.is_empty() => bucket::list(call).await,
+        Target::Service => Err(not_allowed(&call, subresource)),
+        Target::Bucket(name) => on_bucket(call, name, subresource).await,
+        Target::Object(object) => on_object(call, object, subresource).await,
     }
 }
 
@@ -171,7 +168,6 @@ async fn on_object(call: Call<'_>, object: &ObjectRef, subresource: &str) -> Res
         }
     }
     match (call.head.method.as_str(), subresource) {
-        ("GET" | "HEAD", "") => get::object(&call, object).await,
         ("PUT", "") if !copies => put::object(call, object).await,
         ("OPTIONS", _) => cors::preflight(call, object.bucket()).await,
         ("PUT", "") => copy::object(call, object).await,

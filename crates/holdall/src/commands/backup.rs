@@ -8,6 +8,7 @@ use holdall_store::{Config, Storage, maintenance};
 use super::check::Report;
 use super::client::no_folder;
 use super::copy::OwnFolders;
+use super::failure::Failure;
 use super::{Output, Result, Settings};
 
 #[derive(Args)]
@@ -28,6 +29,14 @@ impl Backup {
         let copies: Vec<_> = [(settings.data.clone(), self.dir.clone())].into_iter().chain(stores).collect();
         if let Some((absent, _)) = copies.iter().find(|(source, _)| !maintenance::is_data_folder(source)) {
             return Err(no_folder(absent));
+        }
+        if self.dir.as_os_str() == "-" || self.dir.to_string_lossy().contains("://") {
+            return Err(Failure::usage(format!("{} is not a directory on this machine", self.dir.display()))
+                .with_hint("Back up to a directory, and then copy that."));
+        }
+        // Where `..` leads is known only once the directory before it exists.
+        if self.dir.ancestors().any(|path| path.ends_with("..") && !path.exists()) {
+            return Err(Failure::usage(format!("{} goes up from a directory that is not there", self.dir.display())));
         }
         let elsewhere = "Choose a new or empty directory elsewhere, so that the backup outlasts the folder.";
         OwnFolders::of(settings)

@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use holdall_store::{Code, ObjectRef, Prefix};
 use serde_json::{Value, json};
 
-use super::client::Client;
+use super::client::{Client, as_folder};
 use super::failure::{Failure, Failures};
 use super::{Address, Need, Output, Result, Settings};
 
@@ -75,8 +75,15 @@ impl Remove {
         if self.recursive {
             objects.extend(client.below(&name).await?.into_iter().map(|(object, _)| Chosen::Current(object)));
         }
-        if self.recursive && self.purge {
-            objects.extend(client.deleted_below(&name).await?.into_iter().map(Chosen::Deleted));
+        if self.purge && (self.recursive || self.dry_run) {
+            let folder = as_folder(&name).key;
+            let is_meant = |key: &str| key == name.key || (self.recursive && key.starts_with(&folder));
+            let deleted = match client.deleted_under(&name).await {
+                // A remote that knows nothing of versions.
+                Err(failure) if failure.is(Code::NotImplemented) => Vec::new(),
+                deleted => deleted?,
+            };
+            objects.extend(deleted.into_iter().filter(|object| is_meant(object.key())).map(Chosen::Deleted));
         }
         if !name.key.is_empty() && (objects.is_empty() || client.find(&name).await?.is_some()) {
             objects.push(Chosen::Current(ObjectRef::new(name.bucket, name.key)?));

@@ -178,6 +178,9 @@ fn a_backup_lies_outside_the_folder_and_out_of_an_agents_reach() {
     let home = Home::new();
     home.stdio(&[]).write("a", "x");
     assert_says(&run(&home, "backup data/cache").said(), "in Holdall's data folder");
+    for target in ["new/../data/copy", "s3://files/copy", "-"] {
+        run(&home, &format!("backup {target}")).exits(2);
+    }
     run(&home, "backup work/copy").exits(0);
     let key = json!({"from": format!("file://{}", home.path("work/copy/link.key").display()), "to": "stolen"});
     assert_says(&home.stdio(&["--allow-dir", "work"]).refused("store_copy", key, "AccessDenied"), "Holdall's own");

@@ -90,8 +90,8 @@ impl Client {
         self.list(&as_folder(name), true, take).await.map(|()| found)
     }
 
-    /// Every key in the folder `name` that was deleted, and may have old versions left.
-    pub async fn deleted_below(&self, name: &Prefix) -> Result<Vec<ObjectRef>> {
+    /// Every key that starts with `name` and was deleted, and may have old versions left.
+    pub async fn deleted_under(&self, name: &Prefix) -> Result<Vec<ObjectRef>> {
         #[derive(Deserialize)]
         struct Deleted {
             objects: Vec<Key>,
@@ -101,9 +101,9 @@ impl Client {
         struct Key {
             key: String,
         }
-        let (folder, mut found, mut cursor) = (as_folder(name), Vec::new(), Some(String::new()));
+        let (mut found, mut cursor) = (Vec::new(), Some(String::new()));
         while let Some(after) = cursor {
-            let (bucket, prefix) = (escape(&folder.bucket), escape(&folder.key));
+            let (bucket, prefix) = (escape(&name.bucket), escape(&name.key));
             let request =
                 Request::get(format!("/_/api/deleted?bucket={bucket}&prefix={prefix}&cursor={}", escape(&after)));
             let page: Deleted = parse(self.send(&name.bucket, request, Body::default()).await?).await?;

@@ -74,9 +74,11 @@ fn rm_deletes_what_is_named_and_says_how_to_undo_it() {
         user.fails(&format!("cat top --version {version}"), 3, "version");
         user.put("files/u/secret", "x");
         let version = text(&user.run("rm --json files/u/secret").exits(0).json()[0]["version"]).to_owned();
-        assert_says(&user.ok("rm -r --purge --dry-run files/u"), "would delete files/u/secret");
+        for what in ["-r files/u", "files/u/secret", "-r files/u/secret"] {
+            assert_says(&user.ok(&format!("rm --purge --dry-run {what}")), "would delete files/u/secret");
+        }
         assert_eq!(user.ok(&format!("cat files/u/secret --version {version}")), "x");
-        assert_eq!(user.ok("rm -r --purge files/u").lines().count(), 2);
+        assert_says(&user.ok("rm -r --purge files/u"), "deleted files/u/secret");
         user.fails(&format!("cat files/u/secret --version {version}"), 3, "version");
 
         user.put("files/last", "x");

@@ -187,7 +187,8 @@ fn a_listing_that_stalls_after_its_head_is_tried_again() {
 #[test]
 fn a_create_that_meets_a_conflict_is_repeated_and_keeps_its_meaning() {
     let mock = Mock::start(|head, number| match number {
-        3 | 5 => error(409, "ConditionalRequestConflict"),
+        8 => error(500, "InternalError"),
+        3 | 5 | 6 | 9 => error(409, "ConditionalRequestConflict"),
         4 => response(200, ETAG, ""),
         _ if head.contains("if-none-match") => error(412, "PreconditionFailed"),
         _ => response(200, ETAG, ""),
@@ -197,7 +198,8 @@ fn a_create_that_meets_a_conflict_is_repeated_and_keeps_its_meaning() {
     mcp.ok("store_write", write.clone());
     // Object Lock needs it.
     assert_says(&mock.seen()[4], "content-md5: ndtkysamgdt1yfzofvxnpg==");
-    assert_says(&mcp.refused("store_write", write, "PreconditionFailed"), "already exists");
+    assert_says(&mcp.refused("store_write", write.clone(), "PreconditionFailed"), "already exists");
+    assert_says(&mcp.refused("store_write", write, "ServiceUnavailable"), "first answer was lost");
 }
 
 #[test]
