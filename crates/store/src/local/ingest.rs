@@ -1,6 +1,6 @@
 //! Turns a body into a blob that a transaction can name: hashed and, unless it is small, in a synced file.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use fast_md5::Md5;
@@ -20,7 +20,14 @@ pub const INLINE_LIMIT: usize = 64 << 10;
 
 /// Full buffers that may wait to be hashed and written, beyond one for each upload. A lone upload gets a queue long
 /// enough to ride out the disk's pauses, and a crowd takes no more memory for it.
-static SHARED_PLACES: Semaphore = Semaphore::const_new(32);
+static SHARED_PLACES: Semaphore = Semaphore::const_new(16);
+
+/// Threads that hash and write. More would only take memory, and each other's place in the processor's cache.
+static TURNS: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(2 * std::thread::available_parallelism().map_or(1, usize::from)));
+
+/// So that a long upload lets others in.
+const TURN_BUFFERS: usize = 32;
 
 pub(super) struct NewBlob {
     pub hash: blake3::Hash,
@@ -137,8 +144,11 @@ impl<S: Send + 'static> Stage<S> {
 
     async fn run(mut state: S, work: Work<S>, mut queued: mpsc::UnboundedReceiver<Bytes>) -> Result<S> {
         while let Some(first) = queued.recv().await {
+            let turn = TURNS.acquire().await;
             let burst = move || {
-                let mut ready = std::iter::once(first).chain(std::iter::from_fn(|| queued.try_recv().ok()));
+                let _turn = turn;
+                let mut ready =
+                    std::iter::once(first).chain(std::iter::from_fn(|| queued.try_recv().ok())).take(TURN_BUFFERS);
                 ready.try_for_each(|bytes| work(&mut state, &bytes)).map(|()| (state, queued))
             };
             (state, queued) = spawn_blocking(burst).await??;

@@ -5,6 +5,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
 
@@ -15,7 +16,9 @@ use crate::folder;
 /// A sweep locks this to remove anything. So a shared lock on it keeps every blob file in place, as for a backup.
 pub(in crate::local) const COLLECT_LOCK: &str = "collect.lock";
 
-const FLUSH_STEP: u64 = 4 << 20;
+/// Syncing this often lets the disk work while the rest of an upload arrives. Starting the write-out is not enough for
+/// a disk with a large cache of its own, as virtual ones have.
+const SYNC_STEP: u64 = 8 << 20;
 
 pub(in crate::local) struct DiskVault {
     root: PathBuf,
@@ -59,7 +62,7 @@ impl Vault for DiskVault {
         let (shelf, number) = self.next_place()?;
         let name = format!("{}/{number}", shelf.name);
         let file = folder::private_file().create_new(true).open(self.blob_path(&name))?;
-        let writer = Writer { file, shelf: shelf.clone(), written: 0, flushing: 0 };
+        let writer = Writer { file, shelf: shelf.clone(), written: 0, syncing: None, synced: 0 };
         Ok((StagedFile::new(name, self, Box::new(shelf)), Box::new(writer)))
     }
 
@@ -108,37 +111,38 @@ struct Writer {
     file: File,
     shelf: Arc<Shelf>,
     written: u64,
-    /// How much of it the system has been asked to start writing out.
-    flushing: u64,
+    /// A sync of the first `synced` bytes, which may still be running.
+    syncing: Option<JoinHandle<io::Result<()>>>,
+    synced: u64,
+}
+
+impl Writer {
+    /// Its error must count, because the system tells of a failed write only once.
+    fn await_sync(&mut self) -> io::Result<()> {
+        self.syncing.take().map_or(Ok(()), |sync| sync.join().map_err(|_| io::Error::other("a sync panicked"))?)
+    }
 }
 
 impl FileWriter for Writer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.file.write_all(bytes)?;
         self.written += bytes.len() as u64;
-        if self.written - self.flushing >= FLUSH_STEP {
-            start_flushing(&self.file, self.flushing);
-            self.flushing = self.written;
+        if self.written - self.synced >= SYNC_STEP && self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.await_sync()?;
+            let file = self.file.try_clone()?;
+            self.syncing = Some(std::thread::Builder::new().spawn(move || file.sync_data())?);
+            self.synced = self.written;
         }
         Ok(())
     }
 
     fn finish(&mut self) -> io::Result<()> {
+        self.await_sync()?;
         // Guard against a power cut that keeps the row but loses the file's bytes, or its name.
         self.file.sync_data()?;
         folder::sync_dir(&self.shelf.directory)
     }
 }
-
-/// Lets the disk work while the rest of an upload arrives, instead of all at once in the last sync. On pages that have
-/// just been written, this advice starts their write-out and leaves them in the cache for the first reader.
-#[cfg(target_os = "linux")]
-fn start_flushing(file: &File, from: u64) {
-    let _ = rustix::fs::fadvise(file, from, None, rustix::fs::Advice::DontNeed);
-}
-
-#[cfg(not(target_os = "linux"))]
-fn start_flushing(_: &File, _: u64) {}
 
 impl FileReader for File {
     fn read_at(&self, buffer: &mut [u8], offset: u64, wait: Wait) -> io::Result<()> {
@@ -172,4 +176,18 @@ fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> 
 fn read_exact_at(mut file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
     io::Seek::seek(&mut file, io::SeekFrom::Start(offset))?;
     io::Read::read_exact(&mut file, buffer)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sync_that_failed_during_the_upload_fails_the_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let (shelf, file) = (Arc::new(Shelf::lease(folder.path()).unwrap()), tempfile::tempfile().unwrap());
+        let syncing = Some(std::thread::spawn(|| Err(io::ErrorKind::StorageFull.into())));
+        let mut writer = Writer { file, shelf, written: 0, syncing, synced: 0 };
+        assert_eq!(writer.finish().unwrap_err().kind(), io::ErrorKind::StorageFull);
+    }
 }
