@@ -35,7 +35,11 @@ impl Home {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_holdall"));
+        let mut command = Command::new(
+            std::env::var_os("HOLDALL_BIN")
+                .filter(|path| !path.is_empty())
+                .unwrap_or(env!("CARGO_BIN_EXE_holdall").into()),
+        );
         command
             .env_clear()
             .envs(self.1.clone())

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::mpsc;
 use std::thread::JoinHandle;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 use tokio::sync::oneshot;
@@ -18,6 +18,9 @@ use crate::{Clock, Error, Result};
 
 /// Bounds the size of a transaction, and how long other processes wait for it.
 const MAX_BATCH: usize = 256;
+
+/// The writer's page cache would otherwise slowly fill with pages of the change log, which it never reads again.
+const CACHE_LIFE: Duration = Duration::from_secs(10);
 
 pub(super) trait Job: Send {
     /// Makes the change and remembers the outcome, unless the caller has stopped waiting.
@@ -69,9 +72,13 @@ impl Writer {
     pub fn start(mut connection: Connection, log: PathBuf, clock: Clock) -> Result<Self> {
         let (queue, jobs) = mpsc::channel();
         let thread = std::thread::Builder::new().name("holdall-writer".into()).spawn(move || {
-            let mut next_restart = Instant::now();
+            let (mut next_restart, mut cache_emptied) = (Instant::now(), Instant::now());
             while let Ok(first) = jobs.recv() {
                 commit(&connection, &clock, std::iter::once(first).chain(jobs.try_iter()).take(MAX_BATCH).collect());
+                if cache_emptied.elapsed() > CACHE_LIFE {
+                    let _ = connection.execute_batch("PRAGMA shrink_memory");
+                    cache_emptied = Instant::now();
+                }
                 if Instant::now() >= next_restart && log.metadata().is_ok_and(|log| log.len() > LOG_LIMIT) {
                     let began = Instant::now();
                     if !restart_log(&mut connection, "RESTART").unwrap_or(false) {
