@@ -1,7 +1,7 @@
 //! Steady use of every front leaves no more memory, descriptors or write-ahead log behind at its end than near its start.
 //!
 //! `HOLDALL_TEST_SECONDS` makes it go on for that long, at one round a second. `HOLDALL_TEST_ROUNDS` gives it that
-//! many with no pause, which shows a small leak sooner.
+//! many with no pause, and has the allocator keep no freed memory, which shows a small leak sooner.
 
 use std::time::Instant;
 
@@ -21,7 +21,10 @@ const QUICK_ROUNDS: u64 = 12;
 fn nothing_grows() {
     let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
     let (seconds, rounds) = (setting("HOLDALL_TEST_SECONDS"), setting("HOLDALL_TEST_ROUNDS"));
-    let home = Home::with_config(CONFIG);
+    let mut home = Home::with_config(CONFIG);
+    if rounds.is_some() {
+        home = home.with_variable("MIMALLOC_PURGE_DELAY", "0");
+    }
     let server = home.serve(&[]);
     let (began, mut samples) = (Instant::now(), Vec::new());
     for round in 0.. {
