@@ -90,10 +90,10 @@ fn searches_of_many_objects_leave_threads_for_each_other() {
         client.ok("store_copy", json!({"from": "files/logs/0", "to": format!("files/logs/{copy}")}));
     }
     let params = json!({"name": "store_search", "arguments": {"ref": "files/logs/", "pattern": "needle"}});
-    for id in 0..80 {
+    for id in 0..200 {
         client.send(&json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}).to_string());
     }
-    for _ in 0..80 {
+    for _ in 0..200 {
         assert!(ToolResult(client.receive()["result"].take()).fields()["matches"].is_number());
     }
 }
